@@ -38,6 +38,14 @@ def modulus(size: int) -> int:
     return torch.sym_max(size, 1)
 
 
+def wrap(index: Tensor, period: int) -> Tensor:
+    """`index % period` for an index that is not negative.
+
+    Unlike `%`, this exports to ONNX with a symbolic period and compiles without a sign check.
+    """
+    return index.fmod(period)
+
+
 def ceil_div(size: int, divisor: int) -> int:
     return (size + divisor - 1) // divisor
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ._common import Ints, ceil_div, laid_out_like, modulus, on_bits, per_axis, where
+from ._common import Ints, ceil_div, laid_out_like, modulus, on_bits, per_axis, where, wrap
 
 Shifts = int | Tensor | Sequence[int | Tensor]
 
@@ -37,9 +37,10 @@ def _read(input: Tensor, dim: int, index: Tensor) -> Tensor:
 def roll_axis(input: Tensor, amount: int | Tensor, dim: int, reverse: bool) -> Tensor:
     period = modulus(input.shape[dim])
     if isinstance(amount, Tensor):
-        amount = _leading(amount, input)
-    # Adding a period keeps the dividend positive, which compilers turn into cheaper index code.
-    return _read(input, dim, (_sources(input, amount % period, dim, reverse) + period) % period)
+        amount = _leading(amount, input) % torch.full((), period, device=input.device)
+    else:
+        amount = amount % period
+    return _read(input, dim, wrap(_sources(input, amount, dim, reverse) + period, period))
 
 
 def shift_axis(

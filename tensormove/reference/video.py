@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ._common import compute_dtype, laid_out_like, on_bits, positions, where
+from ._common import compute_dtype, laid_out_like, on_bits, positions, where, wrap
 from .shifts import shift_axis
 
 
@@ -60,7 +60,7 @@ def temporal_shift(
     frame = positions(count, 0, input.ndim, input.device)
 
     def read(channels: Tensor, step: int) -> Tensor:
-        time = frame % segments + step
+        time = wrap(frame, segments) + step
         source = (frame + step).clamp(0, count - 1).flatten()
         neighbours = on_bits(lambda x: x.index_select(0, source), channels)
         return where((time >= 0) & (time < segments), neighbours)

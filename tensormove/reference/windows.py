@@ -19,6 +19,7 @@ from ._common import (
     positions,
     scale_and_add,
     where,
+    wrap,
 )
 
 
@@ -41,10 +42,10 @@ def window_partition(
     window = positions(batch * math.prod(counts), 0, axes + 1, device)
     sources, inside = [], []
     for k, extent in enumerate(spatial):
-        coordinate = window // modulus(math.prod(counts[k + 1 :])) % modulus(counts[k])
+        coordinate = wrap(window // modulus(math.prod(counts[k + 1 :])), modulus(counts[k]))
         position = coordinate * size[k] + positions(size[k], k + 1, axes + 1, device)
         period = modulus(extent if roll_first else counts[k] * size[k])
-        source = (position + shift[k] % period) % period
+        source = wrap(position + shift[k] % period, period)
         if not (isinstance(extent, int) and extent % size[k] == 0):
             inside.append((position if roll_first else source) < extent)
             source = source.clamp(max=extent - 1)
@@ -83,9 +84,9 @@ def window_merge(
     for k, extent in enumerate(spatial):
         period = modulus(extent if roll_first else counts[k] * size[k])
         position = positions(extent, k + 1, axes + 1, device)
-        position = (position + (period - shift[k] % period)) % period
+        position = wrap(position + (period - shift[k] % period), period)
         window = window * counts[k] + position // size[k]
-        offsets.append(position % size[k])
+        offsets.append(wrap(position, size[k]))
 
     merged = on_bits(lambda x: x[(window, *offsets)], windows)
     return contiguous(scale_and_add(merged, _per_sample(scale, merged), residual=residual))
