@@ -1,0 +1,1 @@
+"""Speed of tensormove beside PyTorch and a plain copy. See `python -m benchmarks --help`."""
