@@ -1,0 +1,111 @@
+"""From a public function to the dispatcher.
+
+Plain arguments go through the compiled entry. Everything else (NumPy integers, subclasses, symbolic
+sizes, fx proxies, mistakes) is converted here and goes through torch.ops, as does torch.compile.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+
+from . import _private
+from ._arguments import Converter, entries
+from ._library import make_entry, ops
+
+Function = TypeVar("Function", bound=Callable[..., Tensor])
+
+_FUNCTIONS: dict[str, Callable[..., Tensor]] = {}
+_ENTRIES: dict[str, Callable[[tuple[Any, ...]], Tensor | None]] = {}
+_OVERLOADS: dict[str, tuple[_private.OpOverload, tuple[_private.Parameter, ...]]] = {}
+
+
+def _add_overloads(name: str) -> list[str]:
+    packet = getattr(ops, name)
+    for overload in packet.overloads():
+        op = getattr(packet, overload)
+        _OVERLOADS[f"{name}.{overload}"] = op, _private.parameters(op)
+    return ["" if overload == "default" else overload for overload in packet.overloads()]
+
+
+def public(function: Function) -> Function:
+    """Ties a function to the ops of its name, for the compiled entry, TorchScript and fx."""
+    name = function.__name__
+    _FUNCTIONS[name] = function
+    _ENTRIES[name] = make_entry(f"tensormove::{name}", _add_overloads(name))
+    _private.script_as(function, f"tensormove::{name}")
+    if name.endswith("_"):
+        _add_overloads(f"{name}inplace")
+        torch.fx.node.has_side_effect(function)
+    if name in _FLATTENERS:
+        _add_overloads(f"{name}_flat")
+    return function
+
+
+def call(name: str, *args: Any) -> Tensor:
+    """Runs the public function `name` on all of its arguments, in order."""
+    if not is_dynamo_compiling():
+        result = _ENTRIES[name](args)
+        if result is not None:
+            return result
+        proxies: list[torch.fx.Proxy] = []
+        torch.fx.node.map_aggregate(
+            args, lambda arg: proxies.append(arg) if isinstance(arg, torch.fx.Proxy) else None
+        )
+        if proxies:
+            return proxies[0].tracer.create_proxy("call_function", _FUNCTIONS[name], args, {})
+    return _convert_and_call(name, list(args))
+
+
+def _convert_and_call(name: str, args: list[Any]) -> Tensor:
+    converter = Converter(name, args[0])
+    if not isinstance(args[0], Tensor):
+        converter.refuse(TypeError, "the first argument", args[0], "a tensor")
+    overload, out = f"{name}.default", None
+    if name.endswith("_"):
+        overload = f"{name}inplace.default"
+    elif name in _FLATTENERS:
+        overload = f"{name}_flat.default"
+        _FLATTENERS[name](converter, args)
+    elif name == "window_merge" and entries(args[1]) is None:
+        overload = "window_merge.int"
+    elif name in ("roll", "shift"):
+        out = args.pop()
+        tables = any(isinstance(entry, Tensor) for entry in entries(args[1]) or [args[1]])
+        if out is not None:
+            overload = f"{name}.TensorList_out" if tables else f"{name}.out"
+        elif tables:
+            overload = f"{name}.TensorList"
+
+    op, parameters = _OVERLOADS[overload]
+    args = [converter.convert(parameters[i], arg) for i, arg in enumerate(args)]
+    if out is not None:
+        op(*args, out=converter.convert(parameters[-1], out))
+        return out
+    result: Tensor | None = op(*args)
+    return args[0] if result is None else result
+
+
+def _flatten_groups(converter: Converter, args: list[Any]) -> None:
+    _, shifts, dims, _, sizes = args
+    args[2] = converter.integers("dims", dims, 1)
+    expected = "one entry per group, each a sequence of one int per axis of dims"
+    args[1] = converter.flattened("shifts", shifts, len(args[2]), expected)
+    args[4] = None if sizes is None else converter.integers("sizes", sizes, 1)
+
+
+def _flatten_margins(converter: Converter, args: list[Any]) -> None:
+    input, block, margins, _ = args
+    args[1] = converter.integers("block", block, max(input.ndim - 2, 1))
+    if margins is not None:
+        name = "crops" if converter.op == "batch_to_space" else "paddings"
+        args[2] = converter.flattened(name, margins, 2, "a (before, after) pair per spatial axis")
+
+
+_FLATTENERS = {
+    "group_shift": _flatten_groups,
+    "batch_to_space": _flatten_margins,
+    "space_to_batch": _flatten_margins,
+}
