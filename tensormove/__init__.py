@@ -2,7 +2,7 @@
 
 import torch
 
-from . import _compile, _fallback, _vmap, nn, reference
+from . import _compile, _dispatch, _fallback, _vmap, nn, reference
 from ._functions import (
     batch_to_space,
     depth_to_space,
@@ -64,3 +64,4 @@ _rules = torch.library.Library("tensormove", "FRAGMENT")
 for _record in _RECORDS.values():
     for _module in (_fallback, _compile, _vmap):
         _module.register(_rules, _record)
+_dispatch.support_dtensors()

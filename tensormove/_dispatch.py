@@ -4,8 +4,10 @@ Plain arguments go through the compiled entry. Everything else (NumPy integers, 
 sizes, fx proxies, mistakes) is converted here and goes through torch.ops, as does torch.compile.
 """
 
+import importlib
+import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,8 +16,7 @@ from torch.compiler import is_dynamo_compiling
 from . import _private
 from ._arguments import Converter, entries
 from ._library import make_entry, ops
-
-Function = TypeVar("Function", bound=Callable[..., Tensor])
+from ._private import Function
 
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {}
 _ENTRIES: dict[str, Callable[[tuple[Any, ...]], Tensor | None]] = {}
@@ -44,18 +45,26 @@ def public(function: Function) -> Function:
     return function
 
 
+@_private.run_while_tracing
+def support_dtensors() -> None:
+    """Registers the DTensor rules once the program has imported DTensor, which is slow to load."""
+    if "torch.distributed.tensor" in sys.modules:
+        importlib.import_module("._distributed", __package__)
+
+
 def call(name: str, *args: Any) -> Tensor:
     """Runs the public function `name` on all of its arguments, in order."""
     if not is_dynamo_compiling():
         result = _ENTRIES[name](args)
         if result is not None:
             return result
-        proxies: list[torch.fx.Proxy] = []
+        proxies: list[Any] = []
         torch.fx.node.map_aggregate(
             args, lambda arg: proxies.append(arg) if isinstance(arg, torch.fx.Proxy) else None
         )
         if proxies:
             return proxies[0].tracer.create_proxy("call_function", _FUNCTIONS[name], args, {})
+    support_dtensors()
     return _convert_and_call(name, list(args))
 
 

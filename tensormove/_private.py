@@ -1,7 +1,7 @@
 """Every private interface of PyTorch that the package uses, so that an upgrade breaks one file."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -10,6 +10,8 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
 
 __all__ = ["FunctionalTensorMode", "OpOverload"]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 NO_DISPATCH_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.Undefined)
 
@@ -39,7 +41,7 @@ def parameters(op: OpOverload) -> tuple[Parameter, ...]:
             argument.name,
             _type_name(argument.real_type),
             isinstance(argument.type, torch.OptionalType),
-            argument.N or 0,
+            argument.N or 0,  # type: ignore[attr-defined]
             argument.default_value,
         )
         for argument in op._schema.arguments
@@ -70,3 +72,21 @@ def is_exporting(mode: FunctionalTensorMode) -> bool:
 
 def only_tracing_types(types: tuple[type, ...]) -> bool:
     return all(kind is Tensor or issubclass(kind, (FakeTensor, FunctionalTensor)) for kind in types)
+
+
+def run_while_tracing(function: Function) -> Function:
+    """`torch.compiler.assume_constant_result`, without the seconds that importing Dynamo takes."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+def all_to_all(
+    sent: Tensor, incoming: list[int], outgoing: list[int], mesh: Any, dim: int
+) -> Tensor:
+    """The collective that DTensor itself uses, which unlike the public one can be compiled."""
+    from torch.distributed import _functional_collectives as collectives
+
+    received = collectives.all_to_all_single(sent, incoming, outgoing, (mesh, dim))
+    if isinstance(received, collectives.AsyncCollectiveTensor):
+        return received.wait()
+    return received

@@ -36,6 +36,7 @@ class Record:
         """`plain` gives the result in plain PyTorch; for an in-place op, the new contents."""
         packet, _, overload = name.partition(".")
         self.name = name
+        self.public_name = packet.removesuffix("inplace").removesuffix("_flat")
         self.op = getattr(getattr(ops, packet), overload or "default")
         self.parameters = _private.parameters(self.op)
         self.plain = plain

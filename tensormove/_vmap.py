@@ -92,7 +92,7 @@ def _merge_axes(arguments: Arguments, batched: Arguments) -> dict[str, int]:
 def _run_batched(record: Record, size: int, given: Arguments, batched: Arguments) -> Any:
     if record.inplace and first(batched) is None:
         raise RuntimeError(
-            f"vmap: {record.name.removesuffix('inplace')} cannot write a batch of values into a "
+            f"vmap: {record.public_name} cannot write a batch of values into a "
             "tensor that is not batched"
         )
     arguments = {n: _batch_in_front(value, batched.get(n), size) for n, value in given.items()}

@@ -1,6 +1,10 @@
-"""The ops as modules. None has parameters or buffers, so swapping one in keeps a state dict."""
+"""The ops as modules. None has parameters or buffers, so swapping one in keeps a state dict.
+
+They hold their settings as Python ints, since TorchScript cannot hold NumPy's.
+"""
 
 import operator
+from typing import Final
 
 import torch
 from torch import Tensor
@@ -10,18 +14,6 @@ from ._functions import pixel_shuffle, pixel_unshuffle, temporal_shift, tin_shif
 __all__ = ["PixelShuffle", "PixelUnshuffle", "TINShift", "TemporalShift"]
 
 
-class _Configured(torch.nn.Module):
-    """Keeps its settings as Python ints, which TorchScript can hold and NumPy's are not."""
-
-    def __init__(self, *settings: int) -> None:
-        super().__init__()
-        for name, value in zip(self.__constants__, settings, strict=True):
-            setattr(self, name, operator.index(value))
-
-    def extra_repr(self) -> str:
-        return ", ".join(f"{name}={getattr(self, name)}" for name in self.__constants__)
-
-
 class TINShift(torch.nn.Module):
     """`tensormove.tin_shift`, in place of `mmcv.ops.TINShift`."""
 
@@ -29,41 +21,51 @@ class TINShift(torch.nn.Module):
         return tin_shift(input, shift)
 
 
-class TemporalShift(_Configured):
+class TemporalShift(torch.nn.Module):
     """`tensormove.temporal_shift`. It copies, so it is safe inside a residual branch."""
 
-    __constants__ = ["segments", "fold_div"]
-    segments: int
-    fold_div: int
+    segments: Final[int]
+    fold_div: Final[int]
 
     def __init__(self, segments: int, fold_div: int = 8) -> None:
-        super().__init__(segments, fold_div)
+        super().__init__()
+        self.segments = operator.index(segments)
+        self.fold_div = operator.index(fold_div)
 
     def forward(self, input: Tensor) -> Tensor:
         return temporal_shift(input, self.segments, self.fold_div)
 
+    def extra_repr(self) -> str:
+        return f"segments={self.segments}, fold_div={self.fold_div}"
 
-class PixelShuffle(_Configured):
+
+class PixelShuffle(torch.nn.Module):
     """`tensormove.pixel_shuffle`, in place of `torch.nn.PixelShuffle`."""
 
-    __constants__ = ["upscale_factor"]
-    upscale_factor: int
+    upscale_factor: Final[int]
 
     def __init__(self, upscale_factor: int) -> None:
-        super().__init__(upscale_factor)
+        super().__init__()
+        self.upscale_factor = operator.index(upscale_factor)
 
     def forward(self, input: Tensor) -> Tensor:
         return pixel_shuffle(input, self.upscale_factor)
 
+    def extra_repr(self) -> str:
+        return f"upscale_factor={self.upscale_factor}"
 
-class PixelUnshuffle(_Configured):
+
+class PixelUnshuffle(torch.nn.Module):
     """`tensormove.pixel_unshuffle`, in place of `torch.nn.PixelUnshuffle`."""
 
-    __constants__ = ["downscale_factor"]
-    downscale_factor: int
+    downscale_factor: Final[int]
 
     def __init__(self, downscale_factor: int) -> None:
-        super().__init__(downscale_factor)
+        super().__init__()
+        self.downscale_factor = operator.index(downscale_factor)
 
     def forward(self, input: Tensor) -> Tensor:
         return pixel_unshuffle(input, self.downscale_factor)
+
+    def extra_repr(self) -> str:
+        return f"downscale_factor={self.downscale_factor}"
