@@ -78,7 +78,7 @@ class Plan:
     def placements(
         self, name: str, index: int = 0, absent: Placement | None = None
     ) -> list[Placement]:
-        """Those of the tensor `name`, which is `absent` or replicated where it lacks a free axis."""
+        """Those of tensor `name`; `absent`, or replicated, where it lacks a free axis."""
         is_data = name in ("result", self.record.parameters[0].name)
         result: list[Placement] = [Replicate()] * self.mesh.ndim
         for mesh_dim, placement in self.kept.items() if is_data else ():
