@@ -5,7 +5,7 @@ torch.compile traces this code, and sizes may be symbolic: nothing here may comp
 
 import numbers
 import operator
-from collections.abc import Sequence
+import reprlib
 from typing import Any, NoReturn
 
 import torch
@@ -38,7 +38,11 @@ class Converter:
         self.input = input
 
     def refuse(self, error: type[Exception], name: str, value: Any, expected: str) -> NoReturn:
-        got = f"a tensor of shape {list(value.shape)}" if isinstance(value, Tensor) else repr(value)
+        got = reprlib.repr(value)
+        if isinstance(value, Tensor):
+            got = f"a {value.dtype} tensor of shape {list(value.shape)}"
+        elif error is TypeError:
+            got = f"{type(value).__name__} {got}"
         shape = f" (input: {list(self.input.shape)})" if isinstance(self.input, Tensor) else ""
         raise error(f"{self.op}: got {got} for {name}, expected {expected}{shape}")
 
@@ -91,13 +95,13 @@ class Converter:
         rows = entries(value)
         if rows is None:
             self.refuse(TypeError, name, value, f"a sequence with {expected}")
-        flat: Sequence[Any] = []
+        flat = []
         for row in rows:
             values = self.integers(name, row, 1)
             if len(values) != width:
                 self.refuse(ValueError, name, value, f"a sequence with {expected}")
-            flat = [*flat, *values]
-        return list(flat)
+            flat += values
+        return flat
 
     def table(self, name: str, value: Any) -> Tensor:
         if isinstance(value, Tensor):
