@@ -1,0 +1,379 @@
+/* The axes that do not move cut a view into independent slabs. In order of preference:
+ *
+ *   hold    A slab fits a chunk: load it, then store it.
+ *   slide   Elements all move one way along the outermost moved axis, so chunks can follow each
+ *           other. A roll first saves the piece that wraps, in batches that fit the scratch.
+ *   peel    Several axes move and that piece is too big: the outermost one goes alone.
+ *   blocks  One axis moves and that piece is too big: roll whole blocks of the shift's length by
+ *           one, which leaves a shorter roll, as in Euclid's algorithm. At most two passes.
+ */
+#include "core/inplace.h"
+
+#include <string.h>
+
+#include "core/launch.h"
+
+enum {
+  SAVE_BYTES = 14 << 20, /* with the flags and an allocator's rounding, under TM_MAX_SCRATCH */
+  MIN_STRIP = 256        /* contiguous bytes below which cutting the innermost axis wastes time */
+};
+
+typedef struct {
+  tm_context *context;
+  bool rehearsal; /* only measure the scratch */
+  int64_t save_limit, min_strip;
+  int64_t saved_bytes, flag_bytes;
+  char *saved;
+  uint32_t *flags;
+} job;
+
+void tm_view_init(tm_view *view, const tm_tensor *tensor, bool wrap, const void *fill) {
+  view->tensor = tensor;
+  view->data = tensor->data;
+  view->wrap = wrap;
+  view->flat = view->emptied = false;
+  view->fill = fill;
+  view->axes = 0;
+}
+
+void tm_view_add(tm_view *view, int64_t size, int64_t stride, int64_t offset) {
+  view->emptied |= !view->wrap && tm_abs(offset) >= size;
+  if (size > 1) view->axis[view->axes++] = (tm_view_axis){size, stride, offset};
+}
+
+static void copy_view(tm_view *to, const tm_view *from) {
+  memcpy(to, from, offsetof(tm_view, axis) + (size_t)from->axes * sizeof *from->axis);
+}
+
+static void narrow(tm_view *view, int axis, int64_t begin, int64_t size) {
+  view->data += begin * view->axis[axis].stride;
+  view->axis[axis].size = size;
+}
+
+/* Sorts the axes innermost first, merges idle neighbours, and rolls the shorter way round. */
+static void normalize(tm_view *view, const tm_view *from) {
+  tm_view_init(view, from->tensor, from->wrap, from->fill);
+  view->data = from->data;
+  for (int i = 0; i < from->axes; i++) {
+    tm_view_axis axis = from->axis[i];
+    if (view->wrap) axis.offset = tm_modulo(axis.offset, axis.size);
+    if (view->wrap && axis.offset > axis.size / 2) axis.offset -= axis.size;
+    if (axis.size == 1) continue;
+    int place = view->axes++;
+    for (; place > 0 && view->axis[place - 1].stride > axis.stride; place--)
+      view->axis[place] = view->axis[place - 1];
+    view->axis[place] = axis;
+  }
+  int kept = view->axes > 0;
+  for (int i = 1; i < view->axes; i++) {
+    tm_view_axis *last = &view->axis[kept - 1];
+    if (!last->offset && !view->axis[i].offset && last->size * last->stride == view->axis[i].stride) {
+      last->size *= view->axis[i].size;
+    } else {
+      view->axis[kept++] = view->axis[i];
+    }
+  }
+  view->axes = kept;
+}
+
+static int64_t bytes_below(const tm_view *view, int end) {
+  int64_t bytes = tm_dtype_size(view->tensor->dtype);
+  for (int i = 0; i < end; i++) bytes *= view->axis[i].size;
+  return bytes;
+}
+
+static int outermost_moved(const tm_view *view, int end) {
+  while (--end >= 0 && !view->axis[end].offset) {}
+  return end;
+}
+
+static void start_move(tm_move *move, const tm_view *view) {
+  tm_move_init(move, view->tensor, view->tensor);
+  tm_move_fill(move, view->fill);
+  move->data[TM_OUT] = move->data[TM_SOURCE] = view->data;
+}
+
+static void add_axis(tm_move *move, const tm_view *view, const tm_view_axis *axis) {
+  if (axis->offset) {
+    tm_add_shifted_axis(move, axis->size, axis->stride, axis->stride, axis->offset, view->wrap);
+  } else {
+    tm_add_axis(move, axis->size, axis->stride, axis->stride);
+  }
+}
+
+/* Holds a slab of the first `inner` axes, the first of them cut into strips of `strip`, and of the
+ * moved axes further out. Sets `held` if that fits. */
+static tm_status hold_strips(job *j, const tm_view *view, int inner, int64_t strip, bool *held) {
+  tm_move move;
+  start_move(&move, view);
+  const tm_view_axis first = {strip, view->axis[0].stride, view->axis[0].offset};
+  add_axis(&move, view, &first);
+  for (int i = 1; i < view->axes; i++)
+    if (i < inner || view->axis[i].offset) add_axis(&move, view, &view->axis[i]);
+  const int64_t slab = tm_volume(&move, move.axes) * move.unit;
+  *held = slab <= TM_MAX_CHUNK;
+  if (!*held) return TM_OK;
+  tm_add_axis(&move, view->axis[0].size / strip, strip * first.stride, strip * first.stride);
+  for (int i = inner; i < view->axes; i++)
+    if (!view->axis[i].offset) add_axis(&move, view, &view->axis[i]);
+
+  tm_runs runs;
+  tm_simplify(&move);
+  tm_plan_runs(j->context, &runs, &move);
+  *held = tm_plan_hold(j->context, &runs, &move, slab);
+  return *held && !j->rehearsal ? tm_launch_runs(j->context, &move, &runs) : TM_OK;
+}
+
+static tm_status move_view(job *j, const tm_view *from);
+
+static tm_status try_hold(job *j, const tm_view *view, int outer, bool *held) {
+  const tm_view_axis *first = &view->axis[0];
+  const int64_t target = tm_chunk_target(j->context);
+  if (bytes_below(view, outer + 1) <= target) {
+    TM_TRY(hold_strips(j, view, outer + 1, first->size, held));
+    if (*held) return TM_OK;
+  }
+  int64_t strip = first->size;
+  if (!first->offset) {
+    const int64_t element = bytes_below(view, 0);
+    int64_t moved = 1;
+    for (int i = 1; i <= outer; i++) moved *= view->axis[i].offset ? view->axis[i].size : 1;
+    const int64_t bytes = tm_max(j->min_strip, target / moved / j->min_strip * j->min_strip);
+    if (first->size * element >= 2 * bytes) strip = bytes / element;
+  }
+  TM_TRY(hold_strips(j, view, 1, strip, held));
+  const int64_t left = first->size % strip;
+  if (!*held || !left) return TM_OK;
+  tm_view rest;
+  copy_view(&rest, view);
+  narrow(&rest, 0, first->size - left, left);
+  return move_view(j, &rest);
+}
+
+/* Moves a roll's elements that do not wrap along `outer`, or all of a shift's. */
+static tm_status slide(job *j, const tm_view *view, int outer) {
+  const tm_view_axis *axis = &view->axis[outer];
+  tm_move move;
+  start_move(&move, view);
+  for (int i = 0; i < view->axes; i++) {
+    if (i == outer && view->wrap) {
+      tm_add_axis(&move, axis->size - tm_abs(axis->offset), axis->stride, axis->stride);
+      move.data[axis->offset > 0 ? TM_SOURCE : TM_OUT] += tm_abs(axis->offset) * axis->stride;
+    } else {
+      add_axis(&move, view, &view->axis[i]);
+    }
+  }
+  tm_simplify(&move);
+
+  const int64_t step = bytes_below(view, outer);
+  const int64_t spread = bytes_below(view, outermost_moved(view, outer) + 1) - bytes_below(view, 0);
+  const int64_t sign = axis->offset > 0 ? 1 : -1;
+  const int64_t distance = tm_abs(axis->offset) * step;
+  tm_runs runs;
+  tm_plan_runs(j->context, &runs, &move);
+  tm_plan_slide(&runs, &move, sign * (distance - spread), sign * (distance + spread));
+  runs.flags = j->flags;
+  if (!j->rehearsal) return tm_launch_runs(j->context, &move, &runs);
+  j->flag_bytes = tm_max(j->flag_bytes, (tm_min(runs.chunks, TM_MAX_SLIDE) + 1) * 4);
+  return TM_OK;
+}
+
+/* Copies the piece that wraps along `outer` to the scratch, or back to its new place. The inner
+ * axes move on the way back. */
+static tm_status copy_wrapped(job *j, const tm_view *view, int outer, bool back) {
+  const tm_view_axis *axis = &view->axis[outer];
+  const int64_t length = tm_abs(axis->offset);
+  const int64_t start = (axis->offset > 0) == back ? axis->size - length : 0;
+  tm_move move;
+  start_move(&move, view);
+  int64_t bytes = move.unit;
+  for (int i = 0; i < view->axes; i++) {
+    const tm_view_axis *a = &view->axis[i];
+    const int64_t size = i == outer ? length : a->size;
+    if (back && i < outer && a->offset) {
+      tm_add_shifted_axis(&move, size, a->stride, bytes, a->offset, true);
+    } else {
+      tm_add_axis(&move, size, back ? a->stride : bytes, back ? bytes : a->stride);
+    }
+    bytes *= size;
+  }
+  if (j->rehearsal) {
+    j->saved_bytes = tm_max(j->saved_bytes, tm_round_up(bytes, TM_WORD));
+    return TM_OK;
+  }
+  move.data[back ? TM_OUT : TM_SOURCE] += start * axis->stride;
+  move.data[back ? TM_SOURCE : TM_OUT] = j->saved;
+  if (back) {
+    move.source_begin = j->saved;
+    move.source_end = j->saved + j->saved_bytes;
+  }
+  tm_simplify(&move);
+  return tm_launch(j->context, &move);
+}
+
+/* Cuts an idle axis into batches whose `wrapped` bytes fit the scratch. Sets `done` if one can. */
+static tm_status try_batches(job *j, const tm_view *view, int64_t wrapped, bool *done) {
+  int idle = view->axes - 1;
+  while (idle >= 0 && view->axis[idle].offset) idle--;
+  *done = idle >= 0;
+  if (!*done) return TM_OK;
+  const int64_t size = view->axis[idle].size;
+  int64_t batch = j->save_limit / (wrapped / size);
+  if (idle == 0) {
+    const int64_t grain = tm_max(1, j->min_strip / bytes_below(view, 0));
+    batch -= batch % grain;
+    *done = batch > 0;
+    if (!*done) return TM_OK;
+  }
+  batch = tm_max(batch, 1);
+  for (int64_t begin = 0; begin < size; begin += batch) {
+    tm_view part;
+    copy_view(&part, view);
+    narrow(&part, idle, begin, tm_min(batch, size - begin));
+    TM_TRY(move_view(j, &part));
+  }
+  return TM_OK;
+}
+
+static tm_status peel(job *j, tm_view *view, int outer) {
+  tm_view alone;
+  copy_view(&alone, view);
+  for (int i = 0; i < outer; i++) alone.axis[i].offset = 0;
+  view->axis[outer].offset = 0;
+  TM_TRY(move_view(j, &alone));
+  return move_view(j, view);
+}
+
+/* Rewrites a roll whose size `length` divides its offset as one of whole blocks. */
+static void split_blocks(tm_view *view, int i, int64_t length) {
+  const tm_view_axis axis = view->axis[i];
+  view->axis[i] = (tm_view_axis){length, axis.stride, 0};
+  view->axis[view->axes++] =
+      (tm_view_axis){axis.size / length, axis.stride * length, axis.offset / length};
+}
+
+static tm_status roll_blocks(job *j, tm_view *view, int outer) {
+  const tm_view_axis axis = view->axis[outer];
+  const int64_t length = tm_abs(axis.offset);
+  const int64_t left = axis.size % length;
+  tm_view blocks;
+  copy_view(&blocks, view);
+  narrow(&blocks, outer, axis.offset > 0 ? 0 : left, axis.size - left);
+  split_blocks(&blocks, outer, length);
+  TM_TRY(move_view(j, &blocks));
+  narrow(view, outer, axis.offset > 0 ? axis.size - left - length : 0, left + length);
+  return move_view(j, view);
+}
+
+/* A roll by a whole fraction of its axis has far smaller slabs when it is seen as one of blocks. */
+static tm_status try_hold_blocks(job *j, const tm_view *view, bool *held) {
+  if (view->axes > TM_MAX_AXES / 2) return TM_OK;
+  tm_view split;
+  copy_view(&split, view);
+  for (int i = 0; i < view->axes; i++) {
+    const int64_t length = tm_abs(view->axis[i].offset);
+    if (length > 1 && view->axis[i].size % length == 0) split_blocks(&split, i, length);
+  }
+  if (split.axes == view->axes) return TM_OK;
+  tm_view blocks;
+  normalize(&blocks, &split);
+  return try_hold(j, &blocks, outermost_moved(&blocks, blocks.axes), held);
+}
+
+static tm_status move_view(job *j, const tm_view *from) {
+  tm_view view;
+  normalize(&view, from);
+  const int outer = outermost_moved(&view, view.axes);
+  if (outer < 0) return TM_OK;
+  bool done = false;
+  TM_TRY(try_hold(j, &view, outer, &done));
+  if (!done && view.wrap) TM_TRY(try_hold_blocks(j, &view, &done));
+  if (done) return TM_OK;
+  if (!view.wrap) return slide(j, &view, outer);
+
+  const int64_t length = tm_abs(view.axis[outer].offset);
+  const int64_t wrapped = bytes_below(&view, view.axes) / view.axis[outer].size * length;
+  if (wrapped <= j->save_limit) {
+    TM_TRY(copy_wrapped(j, &view, outer, false));
+    TM_TRY(slide(j, &view, outer));
+    return copy_wrapped(j, &view, outer, true);
+  }
+  TM_TRY(try_batches(j, &view, wrapped, &done));
+  if (done) return TM_OK;
+  return outermost_moved(&view, outer) >= 0 ? peel(j, &view, outer) : roll_blocks(j, &view, outer);
+}
+
+/* Adds one to the offset of the flat number in the axes from `first` on, which is a roll of that
+ * axis and a carry from its last index. */
+static tm_status carry(job *j, tm_view *view, int first) {
+  for (int i = first; i < view->axes; i++) {
+    view->axis[i].offset = 1;
+    TM_TRY(move_view(j, view));
+    view->axis[i].offset = 0;
+    narrow(view, i, view->axis[i].size - 1, 1);
+  }
+  return TM_OK;
+}
+
+/* A flat roll of a strided view rolls each axis by its digit, then carries where that wrapped. */
+static tm_status move_flat(job *j, const tm_view *view) {
+  TM_TRY(move_view(j, view));
+  for (int i = view->axes - 2; i >= 0; i--) {
+    const int64_t digit = view->axis[i].offset;
+    if (!digit) continue;
+    tm_view wrapped;
+    copy_view(&wrapped, view);
+    for (int other = 0; other < view->axes; other++) wrapped.axis[other].offset = 0;
+    narrow(&wrapped, i, view->axis[i].size - digit, digit);
+    TM_TRY(carry(j, &wrapped, i + 1));
+  }
+  return TM_OK;
+}
+
+static tm_status fill_view(job *j, const tm_view *view) {
+  if (j->rehearsal) return TM_OK;
+  tm_move move;
+  start_move(&move, view);
+  tm_add_coord(&move, 0, 0, 0);
+  for (int i = 0; i < view->axes; i++)
+    tm_add_axis(&move, view->axis[i].size, view->axis[i].stride, view->axis[i].stride);
+  return tm_run(j->context, &move);
+}
+
+static tm_status move_views(job *j, const tm_view *views, int count) {
+  for (const tm_view *view = views; view < views + count; view++)
+    TM_TRY(view->emptied ? fill_view(j, view) : view->flat ? move_flat(j, view) : move_view(j, view));
+  return TM_OK;
+}
+
+tm_status tm_run_inplace(tm_context *context, const tm_view *views, int count) {
+  const tm_tuning *tuning = &context->tuning;
+  job j = {.context = context, .save_limit = SAVE_BYTES, .min_strip = MIN_STRIP};
+  if (tuning->chunk_bytes > 0 || tuning->scratch_bytes > 0) j.min_strip = TM_WORD;
+  if (tuning->scratch_bytes > 0)
+    j.save_limit = tm_clamp(tuning->scratch_bytes, 4L * TM_WORD, SAVE_BYTES);
+
+  tm_view view;
+  for (int i = 0; i < count; i++) {
+    normalize(&view, &views[i]);
+    TM_TRY(tm_check_axes(context, views[i].flat ? views[i].axes : view.axes));
+  }
+  if (count == 0 || context->device == TM_CHECK_ONLY) return TM_OK;
+
+  /* One launch with no scratch needs no rehearsal. */
+  const int outer = outermost_moved(&view, view.axes);
+  if (count == 1 && !views->flat && !views->emptied && outer >= 0 &&
+      bytes_below(&view, outer + 1) <= tm_chunk_target(context)) {
+    bool held = false;
+    TM_TRY(hold_strips(&j, &view, outer + 1, view.axis[0].size, &held));
+    if (held) return TM_OK;
+  }
+  j.rehearsal = true;
+  TM_TRY(move_views(&j, views, count));
+  if (j.flag_bytes) {
+    TM_TRY(tm_get_scratch(context, j.saved_bytes + j.flag_bytes, &j.saved));
+    j.flags = (uint32_t *)(j.saved + j.saved_bytes);
+  }
+  j.rehearsal = false;
+  return move_views(&j, views, count);
+}

@@ -1,0 +1,38 @@
+#include "core/launch.h"
+
+enum {
+  GPU_PIECE = 128,  /* bundles for a warp */
+  CPU_PIECE = 1024, /* the second tap is still in cache when the next frame reads it */
+  MAX_JOBS = 1 << 17 /* beyond one piece a frame; keeps the products within 2 MiB */
+};
+
+tm_status tm_run_interlace(tm_context *context, tm_move *move, tm_taps *taps, bool empty) {
+  move->arithmetic = true;
+  TM_TRY(tm_prepare(context, move));
+  if (context->device == TM_CHECK_ONLY) return TM_OK;
+
+  const int64_t *out = taps->stride[TM_OUT];
+  tm_plan_lines(&taps->lines, move, out[0] | out[1] | out[2]);
+  const int64_t bundles = taps->lines.rows * taps->lines.bundles.size;
+  const int64_t frames = empty ? 0 : taps->clips * taps->groups.size * taps->frames.size;
+  int64_t piece = context->device == TM_CUDA ? GPU_PIECE : CPU_PIECE;
+  if (context->tuning.chunk_bytes > 0) piece = tm_ceil_div(context->tuning.chunk_bytes, TM_WORD);
+  if (taps->backward && frames > 0)
+    piece *= tm_ceil_div(tm_ceil_div(bundles, piece), tm_max(1, MAX_JOBS / frames));
+  taps->piece = piece;
+  taps->pieces = tm_make_divider(tm_ceil_div(bundles, piece));
+  taps->jobs = frames * taps->pieces.size;
+
+  if (taps->backward && taps->jobs > 0) {
+    char *scratch = NULL;
+    TM_TRY(tm_get_scratch(context, taps->jobs * 2 * (int64_t)sizeof(double), &scratch));
+    taps->products = (double *)scratch;
+  }
+  tm_map map;
+  tm_compile(&map, move);
+  context->kernels |= TM_KERNEL_INTERLACE;
+  if (context->device == TM_CUDA)
+    return TM_ON_CUDA(context, tm_cuda_interlace(context, &map, taps));
+  tm_cpu_interlace(context, move, &map, taps);
+  return TM_OK;
+}

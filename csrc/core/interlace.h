@@ -1,0 +1,120 @@
+/* The plan of temporal_interlace. A map covers one group of one frame; a job is a piece of that, in
+ * one frame. Forward and backward both blend two neighbouring frames (taps) into one. Backward also
+ * multiplies each tap with the input, and a second step adds those products up in a fixed order. */
+#ifndef TM_CORE_INTERLACE_H
+#define TM_CORE_INTERLACE_H
+
+#include <math.h>
+
+#include "core/lines.h"
+#include "core/reals.h"
+
+/* The taps come from TM_SOURCE. In backward that is the incoming gradient, and this is the input. */
+#define TM_SAVED TM_RESIDUAL
+
+/* A small [N, T, G] operand, with byte strides. */
+typedef struct {
+  char *data;
+  tm_dtype dtype;
+  int64_t stride[3];
+} tm_cube;
+
+typedef struct {
+  int64_t clips;
+  tm_divider frames, pieces, groups; /* a job's number has these digits, then its clip */
+  int64_t jobs;
+  int64_t piece; /* bundles in a piece */
+  int64_t stride[TM_SAVED + 1][3];
+  tm_lines lines;
+  tm_cube offset, weight, offset_grad, weight_grad;
+  bool backward;
+  double *products; /* two for each job */
+} tm_taps;
+
+typedef struct {
+  int64_t whole; /* floor(offset), clamped to where every tap is missing */
+  double near, far;
+} tm_split;
+
+/* out = gain * (factor[0] * tap[0] + factor[1] * tap[1]), where a missing tap is zero. */
+typedef struct {
+  int64_t begin, end; /* bundles */
+  int64_t out, saved, tap[2];
+  double factor[2], gain;
+} tm_job;
+
+TM_INLINE int64_t tm_dot3(const int64_t *stride, int64_t n, int64_t t, int64_t g) {
+  return n * stride[0] + t * stride[1] + g * stride[2];
+}
+
+TM_INLINE double tm_cube_load(const tm_cube *cube, int64_t n, int64_t t, int64_t g) {
+  return cube->data ? tm_load_real(cube->data + tm_dot3(cube->stride, n, t, g), cube->dtype) : 1;
+}
+
+TM_INLINE void tm_cube_store(const tm_cube *cube, int64_t n, int64_t t, int64_t g, double value) {
+  if (cube->data) tm_store_real(cube->data + tm_dot3(cube->stride, n, t, g), cube->dtype, value);
+}
+
+TM_INLINE tm_split tm_split_offset(const tm_map *map, const tm_taps *taps, int64_t n, int64_t g) {
+  const bool wide = tm_is_double(map);
+  const double stored = tm_cube_load(&taps->offset, n, 0, g);
+  const double offset = wide ? stored : (float)stored;
+  const double whole = floor(offset);
+  const double bound = (double)taps->frames.size + 1;
+  const double far = wide ? offset - whole : (float)(offset - whole); /* NaN unless finite */
+  const tm_split split = {far != far ? 0 : (int64_t)fmin(fmax(whole, -bound), bound), 1 - far, far};
+  return split;
+}
+
+TM_INLINE int64_t tm_next_digit(int64_t *number, const tm_divider *radix) {
+  const int64_t whole = *number;
+  *number = tm_divide(whole, radix);
+  return whole - *number * radix->size;
+}
+
+TM_INLINE tm_job tm_job_at(const tm_map *map, const tm_taps *taps, int64_t number) {
+  const int64_t t = tm_next_digit(&number, &taps->frames);
+  const int64_t piece = tm_next_digit(&number, &taps->pieces);
+  const int64_t g = tm_next_digit(&number, &taps->groups);
+  const int64_t n = number;
+  const tm_split split = tm_split_offset(map, taps, n, g);
+  tm_job job;
+  job.begin = piece * taps->piece;
+  job.end = tm_min(job.begin + taps->piece, taps->lines.rows * taps->lines.bundles.size);
+  job.out = tm_dot3(taps->stride[TM_OUT], n, t, g);
+  job.saved = tm_dot3(taps->stride[TM_SAVED], n, t, g);
+  job.gain = taps->backward ? 1 : tm_cube_load(&taps->weight, n, t, g);
+  for (int i = 0; i < 2; i++) {
+    const int64_t frame = taps->backward ? t + split.whole + i : t - split.whole - i;
+    const bool exists = frame >= 0 && frame < taps->frames.size;
+    job.tap[i] = exists ? tm_dot3(taps->stride[TM_SOURCE], n, frame, g) : TM_FILLED;
+    job.factor[i] = i ? split.far : split.near;
+    if (exists && taps->backward) job.factor[i] *= tm_cube_load(&taps->weight, n, frame, g);
+  }
+  return job;
+}
+
+/* Adds up every `step`-th piece, from `first`, of the product of the gradient's frame t with its
+ * tap i. `pair` is n * G + g. */
+TM_INLINE double tm_sum_products(const tm_taps *taps, int64_t pair, const tm_split *split, int64_t t,
+                                 int i, int first, int step) {
+  const int64_t frame = t - split->whole - i;
+  double sum = 0;
+  if (frame < 0 || frame >= taps->frames.size || taps->jobs == 0) return sum;
+  for (int64_t piece = first; piece < taps->pieces.size; piece += step)
+    sum += taps->products[2 * ((pair * taps->pieces.size + piece) * taps->frames.size + frame) + i];
+  return sum;
+}
+
+/* Stores the weight's gradient for frame t, and returns that frame's share of the offset's. */
+TM_INLINE double tm_finish_frame(const tm_taps *taps, const tm_split *split, int64_t n, int64_t t,
+                                 int64_t g, const double *product) {
+  tm_cube_store(&taps->weight_grad, n, t, g, split->near * product[0] + split->far * product[1]);
+  return tm_cube_load(&taps->weight, n, t, g) * (product[1] - product[0]);
+}
+
+/* Plans and launches. The caller has set the taps' sizes, strides and cubes, and `move` covers one
+ * group of one frame unless the tensors are empty. */
+tm_status tm_run_interlace(tm_context *context, tm_move *move, tm_taps *taps, bool empty);
+
+#endif

@@ -1,0 +1,42 @@
+/* What each device provides. Without CUDA, the tm_cuda_* functions are never reached. */
+#ifndef TM_CORE_LAUNCH_H
+#define TM_CORE_LAUNCH_H
+
+#include "core/interlace.h"
+#include "core/runs.h"
+#include "core/tiles.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Picks a kernel for a simplified move, which it uses up, and runs it. */
+void tm_cpu_move(tm_context *context, tm_move *move);
+void tm_cpu_runs(tm_context *context, const tm_move *move, const tm_map *map, const tm_runs *runs);
+void tm_cpu_interlace(tm_context *context, const tm_move *move, const tm_map *map,
+                      const tm_taps *taps);
+
+tm_status tm_cuda_runs(tm_context *context, const tm_map *map, const tm_runs *runs);
+tm_status tm_cuda_lines(tm_context *context, const tm_map *map, const tm_lines *lines);
+tm_status tm_cuda_tiles(tm_context *context, const tm_map *map, const tm_tiles *tiles,
+                        bool arithmetic);
+tm_status tm_cuda_interlace(tm_context *context, const tm_map *map, const tm_taps *taps);
+
+/* Runs a simplified move, which it uses up, on the context's device. */
+tm_status tm_launch(tm_context *context, tm_move *move);
+
+/* Runs a plan of the run kernel on the context's device. */
+tm_status tm_launch_runs(tm_context *context, const tm_move *move, tm_runs *runs);
+
+#ifdef TM_WITH_CUDA
+#define TM_ON_CUDA(context, call) (call)
+#else
+#define TM_ON_CUDA(context, call)                                                                  \
+  ((void)sizeof(call), tm_fail(context, TM_DEVICE_ERROR, "this build has no CUDA kernels"))
+#endif
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

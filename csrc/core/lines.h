@@ -1,0 +1,42 @@
+/* The plan of the arithmetic kernels. The output is a list of lines, along which every operand has
+ * one stride. A GPU thread takes a bundle of TM_BUNDLE elements of a line. */
+#ifndef TM_CORE_LINES_H
+#define TM_CORE_LINES_H
+
+#include "core/map.h"
+
+enum { TM_BUNDLE = 8 }; /* one word of the narrowest float */
+
+typedef struct {
+  int64_t rows, length;
+  int axes; /* 1, or 0 if the innermost axis is not plain and a line is one element */
+  int64_t stride[TM_OPERANDS];
+  /* A bundle's elements are `lanes` apart. That is 1 where lines start on words; elsewhere
+   * neighbouring threads take neighbouring elements, so that their narrow accesses coalesce. */
+  tm_divider lanes;
+  tm_divider bundles; /* in a line */
+} tm_lines;
+
+typedef struct {
+  int64_t first; /* element within the line */
+  int count;
+} tm_bundle;
+
+TM_INLINE tm_bundle tm_bundle_at(const tm_lines *lines, int64_t bundle) {
+  const int lanes = (int)lines->lanes.size;
+  const int64_t first =
+      lanes == 1 ? bundle * TM_BUNDLE
+                 : bundle + tm_divide(bundle, &lines->lanes) * (TM_BUNDLE - 1) * lanes;
+  const int left = (int)tm_clamp(lines->length - first, 0, (int64_t)TM_BUNDLE * lanes);
+  const tm_bundle result = {first, tm_divide_small(left + lanes - 1, &lines->lanes)};
+  return result;
+}
+
+/* Plans lines of `length` elements of the innermost axis; `bits` has any further output offsets
+ * that lines start at, or-ed together. */
+void tm_plan_line_parts(tm_lines *lines, const tm_move *move, int64_t length, int64_t bits);
+
+/* Plans lines that are as long as they can be. */
+void tm_plan_lines(tm_lines *lines, const tm_move *move, int64_t bits);
+
+#endif

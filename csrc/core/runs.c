@@ -1,0 +1,103 @@
+#include "core/runs.h"
+
+enum {
+  GPU_CHUNK = 16 << 10, /* 256 threads */
+  CPU_CHUNK = 32 << 10,
+  CACHE_LINE = 128
+};
+
+int64_t tm_chunk_target(const tm_context *context) {
+  if (context->tuning.chunk_bytes > 0)
+    return tm_clamp(context->tuning.chunk_bytes, TM_WORD, TM_MAX_CHUNK) & -TM_WORD;
+  return context->device == TM_CUDA ? GPU_CHUNK : CPU_CHUNK;
+}
+
+/* Whether the axis is contiguous but for one cut, where its own coordinate wraps or ends. */
+static bool has_one_cut(const tm_move *move, const tm_axis *axis, int64_t stride) {
+  if (axis->coord == TM_PLAIN || axis->weight != 1) return false;
+  const tm_coord *coord = &move->coord[axis->coord];
+  for (int i = 0; i < move->axes; i++)
+    if (move->axis[i].coord == axis->coord && &move->axis[i] != axis) return false;
+  return coord->parts == 1 && move->part[coord->first_part].stride == stride &&
+         coord->extent == axis->size && coord->limit >= axis->size &&
+         (coord->period ? coord->period == axis->size : tm_abs(coord->offset) <= axis->size);
+}
+
+static void find_rows(tm_runs *runs, const tm_move *move) {
+  const tm_axis *axis = move->axis;
+  if (move->axes > 0 && tm_is_plain(move, axis) && axis->stride[TM_OUT] == move->unit &&
+      axis->stride[TM_SOURCE] == move->unit) {
+    runs->block = axis++->size;
+    runs->axes++;
+  }
+  const int64_t stride = runs->block * move->unit;
+  if (runs->axes == move->axes || axis->stride[TM_OUT] != stride) return;
+  if (axis->stride[TM_CHANNEL] && axis->stride[TM_SOURCE] == stride) {
+    runs->pieces = move->groups;
+    runs->axes++;
+  } else if (has_one_cut(move, axis, stride)) {
+    runs->pieces = 2;
+    runs->cut_coord = axis->coord;
+    runs->axes++;
+  }
+}
+
+static void set_chunk(tm_runs *runs, int64_t chunk) {
+  runs->chunk = chunk;
+  runs->count = runs->chunks = tm_ceil_div(runs->rows * runs->pitch.size + runs->lead, chunk);
+}
+
+void tm_plan_runs(const tm_context *context, tm_runs *runs, const tm_move *move) {
+  *runs = (tm_runs){.block = 1, .pieces = 1, .cut_coord = TM_PLAIN, .dense = true};
+  find_rows(runs, move);
+  runs->line = tm_volume(move, runs->axes);
+  runs->rows = 1;
+  int64_t pitch = runs->line * move->unit;
+  int64_t bits = tm_address(move->data[TM_OUT]);
+  for (int i = runs->axes; i < move->axes; i++) {
+    runs->dense &= move->axis[i].stride[TM_OUT] == runs->rows * pitch;
+    runs->rows *= move->axis[i].size;
+    bits |= move->axis[i].stride[TM_OUT];
+  }
+  int64_t chunk = tm_chunk_target(context);
+  if (context->device == TM_CUDA) {
+    if (runs->dense) {
+      runs->lead = tm_address(move->data[TM_OUT]) % tm_min(CACHE_LINE, chunk);
+    } else {
+      pitch = tm_round_up(pitch + TM_WORD - tm_alignment(bits), TM_WORD);
+    }
+    const int64_t most_rows = TM_MAX_RUNS / runs->pieces - 2;
+    if (chunk / pitch > most_rows) chunk = (most_rows * pitch) & -CACHE_LINE;
+  }
+  runs->pitch = tm_make_divider(pitch);
+  set_chunk(runs, chunk);
+}
+
+bool tm_plan_hold(const tm_context *context, tm_runs *runs, const tm_move *move, int64_t slab) {
+  const bool gpu = context->device == TM_CUDA;
+  const int64_t rows = slab / (runs->line * move->unit);
+  const int64_t bytes = rows * runs->pitch.size;
+  /* A GPU chunk that starts inside a word takes one word more. */
+  const int64_t slack = gpu && runs->dense && (runs->lead | bytes) % TM_WORD ? TM_WORD : 0;
+  const int64_t target = tm_chunk_target(context);
+  const int64_t most = context->tuning.chunk_bytes > 0 ? target : TM_MAX_CHUNK;
+  const int64_t most_slabs = gpu ? TM_MAX_RUNS / (rows * runs->pieces) : runs->rows;
+  if (bytes + slack > most || most_slabs == 0) return false;
+  runs->order = TM_HOLD;
+  runs->lead = 0;
+  set_chunk(runs, bytes * tm_clamp((target - slack) / bytes, 1, most_slabs));
+  return true;
+}
+
+void tm_plan_slide(tm_runs *runs, const tm_move *move, int64_t nearest, int64_t farthest) {
+  const int64_t line = runs->line * move->unit;
+  const int64_t padding = runs->pitch.size - line;
+  runs->order = TM_SLIDE;
+  runs->descending = nearest < 0;
+  nearest = tm_abs(nearest);
+  farthest = tm_abs(farthest);
+  nearest += nearest / line * padding - TM_WORD;
+  farthest += tm_ceil_div(farthest, line) * padding + TM_WORD;
+  runs->near = tm_max(1, nearest / runs->chunk);
+  runs->far = tm_ceil_div(farthest, runs->chunk);
+}

@@ -1,0 +1,97 @@
+/* The plan of the run kernels, which serve any pure move.
+ *
+ * The output is a list of rows. A row is contiguous, and is cut into a fixed number of pieces
+ * (runs) that are each contiguous in the source, or filled. The rows are laid end to end, `pitch`
+ * bytes apart, and that tape is cut into equal chunks of work. */
+#ifndef TM_CORE_RUNS_H
+#define TM_CORE_RUNS_H
+
+#include "core/map.h"
+
+enum {
+  TM_WORDS_PER_THREAD = 4, /* loads that a GPU thread has in flight */
+  TM_MAX_CHUNK = 64 << 10, /* the words of 1,024 GPU threads, and a CPU thread's buffer */
+  TM_MAX_RUNS = 1536,      /* runs in a GPU chunk, so that their table fits 48 KiB */
+  TM_MAX_SLIDE = 1 << 18   /* chunks in one sliding launch, each with a 4-byte flag */
+};
+
+typedef enum {
+  TM_COPY, /* source and output are disjoint */
+  TM_HOLD, /* in place: a chunk reads only itself, and loads everything before it stores */
+  TM_SLIDE /* in place: chunks start in ticket order, and store once their readers have loaded */
+} tm_order;
+
+typedef struct {
+  int64_t rows;
+  int64_t line;  /* elements in a row */
+  int64_t block; /* elements in one step of the axis that the pieces cut */
+  int axes;      /* how many axes a row spans */
+  int pieces;
+  int cut_coord; /* the coordinate that wraps or ends inside a row; TM_PLAIN: pieces are groups */
+  bool dense;    /* each row starts where the last one ended */
+
+  /* GPU rows that are not dense are padded, and start at their address modulo TM_WORD, so that a
+   * word of the tape is always an aligned word of the output. */
+  tm_divider pitch;
+  int64_t lead; /* the first chunk is this much shorter, to align the others */
+  int64_t chunk, chunks;
+
+  tm_order order;
+  bool descending;   /* tickets count from the last chunk */
+  int64_t near, far; /* a chunk's readers hold tickets this much earlier */
+  int64_t first;     /* tickets before this one went to earlier launches */
+  int64_t count;     /* tickets in this launch */
+  uint32_t *flags;   /* the next ticket, then whether each chunk has loaded */
+} tm_runs;
+
+typedef struct {
+  int64_t begin, end; /* bytes within the row */
+  int64_t index;      /* of the first element */
+} tm_piece;
+
+TM_INLINE tm_piece tm_piece_at(const tm_map *map, const tm_runs *runs, int64_t row, int piece) {
+  int64_t begin = 0;
+  int64_t end = runs->line;
+  if (runs->cut_coord != TM_PLAIN) {
+    const int64_t offset = tm_coord_offset(map, runs->cut_coord, row * runs->line);
+    const int64_t cut = (offset > 0 ? runs->line : 0) - offset * runs->block;
+    begin = piece ? cut : begin;
+    end = piece ? end : cut;
+  } else if (runs->pieces > 1) {
+    const tm_cell *cell = &map->cell[map->first_group + piece];
+    begin = piece ? cell[-1].group.end * runs->block : 0;
+    end = cell->group.end * runs->block;
+  }
+  const tm_piece result = {begin * map->unit, end * map->unit,
+                           row * runs->line + tm_min(begin, runs->line - 1)};
+  return result;
+}
+
+TM_INLINE int64_t tm_chunk_of_ticket(const tm_runs *runs, int64_t ticket) {
+  return runs->descending ? runs->chunks - 1 - runs->first - ticket : runs->first + ticket;
+}
+
+TM_INLINE int64_t tm_chunk_start(const tm_runs *runs, int64_t chunk) {
+  return tm_clamp(chunk * runs->chunk - runs->lead, 0, runs->rows * runs->pitch.size);
+}
+
+/* The most runs that a chunk touches. */
+TM_INLINE int64_t tm_runs_per_chunk(const tm_runs *runs) {
+  const int64_t straddling = runs->order == TM_HOLD ? 0 : 2;
+  return tm_min(runs->rows, runs->chunk / runs->pitch.size + straddling) * runs->pieces;
+}
+
+/* The chunk size that suits the device. */
+int64_t tm_chunk_target(const tm_context *context);
+
+/* Plans a copy. */
+void tm_plan_runs(const tm_context *context, tm_runs *runs, const tm_move *move);
+
+/* Replans for a move that stays within each `slab` bytes of its rows; false if they are too big. */
+bool tm_plan_hold(const tm_context *context, tm_runs *runs, const tm_move *move, int64_t slab);
+
+/* Replans for a move whose elements read from between `nearest` and `farthest` bytes further along
+ * its rows; both are negative if they read from behind. */
+void tm_plan_slide(tm_runs *runs, const tm_move *move, int64_t nearest, int64_t farthest);
+
+#endif

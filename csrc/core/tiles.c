@@ -1,0 +1,290 @@
+#include "core/tiles.h"
+
+#include <string.h>
+
+enum {
+  TILE_BYTES = 24 << 10,
+  MIN_TILES = 512, /* smaller tensors take smaller tiles, to fill the GPU */
+  MIN_TILE_BYTES = 2 << 10,
+  MAX_ROWS = 512, /* with MAX_LINES, keeps the tables and the tile within 48 KiB */
+  MAX_LINES = 256,
+  BANK_ROW_SHIFT = 7
+};
+
+typedef struct {
+  const tm_move *move;
+  int unit; /* bytes in a source element */
+  int out_order[TM_AXIS_ROOM], source_order[TM_AXIS_ROOM];
+  int64_t extent[TM_AXIS_ROOM];
+  int col_axes;      /* how many of the source order's axes the columns reach into */
+  int64_t last_cols; /* how much of the last one's extent they take; rows take the rest */
+} box;
+
+static int64_t volume(const box *b) {
+  int64_t volume = 1;
+  for (int i = 0; i < b->move->axes; i++) volume *= b->extent[i];
+  return volume;
+}
+
+/* The place in `order` of the first axis that the box does not cover. Multiplies `reach` by the
+ * extents up to and with it. */
+static int frontier(const box *b, const int *order, int64_t *reach) {
+  int place = 0;
+  for (; place < b->move->axes; place++) {
+    *reach *= b->extent[order[place]];
+    if (b->extent[order[place]] < b->move->axis[order[place]].size) break;
+  }
+  return place;
+}
+
+/* Doubles the box along whichever side is shorter, then evens out the axes that it cuts. */
+static void grow(box *b, int64_t budget) {
+  const tm_move *move = b->move;
+  for (int i = 0; i < move->axes; i++) b->extent[i] = 1;
+  for (;;) {
+    int64_t out_reach = 1;
+    int64_t source_reach = 1;
+    const int out_place = frontier(b, b->out_order, &out_reach);
+    const int source_place = frontier(b, b->source_order, &source_reach);
+    if (out_place == move->axes) return;
+    const int i = out_reach <= source_reach ? out_place : b->source_order[source_place];
+    const int64_t room = budget / (volume(b) / b->extent[i]);
+    const int64_t size = move->axis[i].size;
+    const int64_t wanted = size <= 3 * b->extent[i] && size <= room ? size : 2 * b->extent[i];
+    if (wanted > room) break;
+    b->extent[i] = wanted;
+  }
+  for (int i = 0; i < move->axes; i++) {
+    const int64_t size = move->axis[i].size;
+    const int64_t grain = tm_clamp(b->extent[i] / 4, tm_min(b->extent[i], TM_TILE_GANG), TM_WORD);
+    if (b->extent[i] < size)
+      b->extent[i] = tm_round_up(tm_ceil_div(size, tm_ceil_div(size, b->extent[i])), grain);
+  }
+}
+
+static int64_t col_extent(const box *b, int place) {
+  if (place >= b->col_axes) return 1;
+  return place == b->col_axes - 1 ? b->last_cols : b->extent[b->source_order[place]];
+}
+
+static int64_t col_count(const box *b) {
+  int64_t cols = 1;
+  for (int place = 0; place < b->col_axes; place++) cols *= col_extent(b, place);
+  return cols;
+}
+
+/* The coordinates that columns affect, or that rows do. */
+static unsigned affected(const box *b, bool by_cols) {
+  unsigned mask = 0;
+  for (int place = 0; place < b->move->axes; place++) {
+    const int i = b->source_order[place];
+    if ((by_cols ? col_extent(b, place) : b->extent[i] / col_extent(b, place)) > 1)
+      mask |= tm_affected(b->move, &b->move->axis[i]);
+  }
+  return mask;
+}
+
+/* Whether every TM_TILE_GANG columns are contiguous and aligned in the source. */
+static bool can_gang(const box *b) {
+  const tm_move *move = b->move;
+  int64_t bits = tm_address(move->data[TM_SOURCE]);
+  int64_t run = b->unit;
+  int place = 0;
+  for (bool whole = true; whole && place < b->col_axes; place++) {
+    const int i = b->source_order[place];
+    const tm_axis *axis = &move->axis[i];
+    if (!tm_is_plain(move, axis) || axis->stride[TM_SOURCE] != run) break;
+    bits |= (axis->size - b->extent[i]) * run;
+    whole = col_extent(b, place) == axis->size;
+    run *= col_extent(b, place);
+  }
+  for (; place < move->axes; place++) bits |= move->axis[b->source_order[place]].stride[TM_SOURCE];
+  bits |= tm_part_bits(move);
+  return b->unit * TM_TILE_GANG <= TM_WORD && (bits | run) % ((int64_t)b->unit * TM_TILE_GANG) == 0;
+}
+
+/* Gives the columns as many axes as `most` columns allow. A long axis is shared with the rows if
+ * it is plain, and cut short otherwise. */
+static void deal_columns(box *b, int64_t most) {
+  int64_t cols = 1;
+  b->col_axes = 0;
+  for (int place = 0; place < b->move->axes && 2 * cols <= most; place++) {
+    const int i = b->source_order[place];
+    const int64_t room = most / cols;
+    b->col_axes = place + 1;
+    b->last_cols = b->extent[i];
+    if (b->extent[i] <= room) {
+      cols *= b->extent[i];
+      continue;
+    }
+    if (tm_is_plain(b->move, &b->move->axis[i])) {
+      /* A divisor if there is a good one: the cut would make a third axis take several tiles. */
+      int64_t share = room;
+      while (b->extent[i] % share) share--;
+      b->last_cols = share;
+      if (share * cols >= TM_TILE_THREADS / 4) return;
+    }
+    if (cols >= TM_TILE_THREADS / 8) {
+      b->last_cols = 1;
+    } else {
+      b->last_cols = b->extent[i] = room > TM_WORD ? room & -TM_WORD : room;
+    }
+    return;
+  }
+}
+
+/* Takes axes out of the rows, outermost first, until rows and columns share no coordinate. */
+static void separate(box *b) {
+  const tm_move *move = b->move;
+  while (b->col_axes > 1 && (affected(b, true) & affected(b, false))) {
+    box fewer = *b;
+    fewer.last_cols = fewer.extent[fewer.source_order[--fewer.col_axes - 1]];
+    if (col_count(&fewer) < TM_TILE_THREADS / 8) break;
+    *b = fewer;
+  }
+  const unsigned mask = affected(b, true);
+  for (int place = 0; place < move->axes; place++) {
+    const int i = b->source_order[place];
+    if (mask & tm_affected(move, &move->axis[i])) b->extent[i] = col_extent(b, place);
+  }
+}
+
+/* How many axes an output line spans. Arithmetic needs one stride per operand along it. */
+static int line_axes(const box *b) {
+  const tm_move *move = b->move;
+  if (move->arithmetic) return 1;
+  int64_t run = move->unit;
+  int i = 0;
+  for (; i < move->axes && move->axis[i].stride[TM_OUT] == run; i++) {
+    run *= b->extent[i];
+    if (b->extent[i] < move->axis[i].size) return i + 1;
+  }
+  return i;
+}
+
+static int64_t line_length(const box *b) {
+  int64_t length = 1;
+  for (int i = line_axes(b) - 1; i >= 0; i--) length *= b->extent[i];
+  return length;
+}
+
+/* Returns the gang size. */
+static int shape_box(box *b, int64_t budget) {
+  grow(b, budget);
+  box ganged = *b;
+  deal_columns(&ganged, (int64_t)TM_TILE_THREADS * TM_TILE_GANG);
+  separate(&ganged);
+  if (can_gang(&ganged)) {
+    *b = ganged;
+    return TM_TILE_GANG;
+  }
+  deal_columns(b, TM_TILE_THREADS);
+  separate(b);
+  return 1;
+}
+
+/* False if more than two axes need an overlapping last tile. */
+static bool plan_grid(tm_tiles *tiles, tm_map *map, const box *b) {
+  const tm_move *move = b->move;
+  tm_part digits[TM_AXIS_ROOM];
+  int count = 0;
+  int edges = 0;
+  tiles->count = 1;
+  tiles->edge[0] = tiles->edge[1] = (tm_tile_edge){.count = tm_make_divider(1)};
+  for (int i = 0; i < move->axes; i++) {
+    const int64_t below = tm_volume(move, i);
+    const int64_t size = move->axis[i].size;
+    const int64_t along = tm_ceil_div(size, b->extent[i]);
+    tiles->count *= along;
+    if (along > 1 && b->extent[i] > 1 && edges < 2) {
+      tiles->edge[edges++] = (tm_tile_edge){tm_make_divider(along), b->extent[i] * below,
+                                            (size - b->extent[i]) * below};
+    } else if (size % b->extent[i] == 0) {
+      digits[count++] = (tm_part){along, b->extent[i] * below};
+    } else {
+      return false;
+    }
+  }
+  tiles->origin = tm_add_form(map, digits, count);
+  return tiles->count <= INT32_MAX;
+}
+
+static void plan_loads(tm_tiles *tiles, tm_map *map, const box *b) {
+  const int axes = b->move->axes;
+  tm_part col_index[TM_AXIS_ROOM];
+  tm_part col_slot[TM_AXIS_ROOM];
+  tm_part row_index[TM_AXIS_ROOM];
+  tm_part row_slot[TM_AXIS_ROOM];
+  for (int place = 0; place < axes; place++) {
+    const int i = b->source_order[place];
+    const int64_t cols = col_extent(b, place);
+    const int64_t below = tm_volume(b->move, i);
+    int64_t slot = b->unit;
+    for (int inner = 0; inner < i; inner++) slot *= b->extent[inner];
+    col_index[place] = (tm_part){cols, below};
+    col_slot[place] = (tm_part){cols, slot};
+    row_index[place] = (tm_part){b->extent[i] / cols, below * cols};
+    row_slot[place] = (tm_part){b->extent[i] / cols, slot * cols};
+  }
+  tiles->col_index = tm_add_form(map, col_index, axes);
+  tiles->col_slot = tm_add_form(map, col_slot, axes);
+  tiles->row_index = tm_add_form(map, row_index, axes);
+  tiles->row_slot = tm_add_form(map, row_slot, axes);
+  tiles->col_coords = affected(b, true);
+  tiles->gangs = tm_make_divider(col_count(b) / tiles->gang);
+  tiles->rows = (int)(volume(b) / col_count(b));
+  tiles->bytes = (int)volume(b) * b->unit;
+  /* Neighbouring threads' slots are often a power of two apart: a gap that often spreads them. */
+  const int64_t apart = tm_evaluate(map, tiles->col_slot, tiles->gang % col_count(b));
+  tiles->skew = (int)tm_max(BANK_ROW_SHIFT, apart ? __builtin_ctzll((uint64_t)apart) : 0);
+}
+
+static void plan_stores(tm_tiles *tiles, tm_map *map, const box *b) {
+  const tm_move *move = b->move;
+  const int first = line_axes(b);
+  const int64_t length = line_length(b);
+  tm_part digits[TM_AXIS_ROOM];
+  int64_t bits = tm_address(move->data[TM_OUT]);
+  for (int i = 0; i < move->axes; i++) {
+    const tm_axis *axis = &move->axis[i];
+    digits[i] = (tm_part){i < first ? 1 : b->extent[i], tm_volume(move, i)};
+    if (i >= first) bits |= axis->stride[TM_OUT];
+    if (b->extent[i] < axis->size) bits |= (b->extent[i] | axis->size) * axis->stride[TM_OUT];
+  }
+  tiles->line_index = tm_add_form(map, digits, move->axes);
+  tiles->line_count = (int)(volume(b) / length);
+  tiles->line_bytes = (int)length * b->unit;
+  tiles->words =
+      tm_make_divider(tm_ceil_div(tiles->line_bytes + TM_WORD - tm_alignment(bits), TM_WORD));
+  tm_plan_line_parts(&tiles->lines, move, length, bits);
+}
+
+bool tm_plan_tiles(const tm_context *context, tm_tiles *tiles, tm_map *map, const tm_move *move) {
+  /* The tile holds fill as a source element: it must be one, and must survive the arithmetic. */
+  if (move->axes == 0 || memcmp(move->fill, move->fill + move->unit, TM_WORD - move->unit) != 0)
+    return false;
+  if (move->data[TM_SCALE] && move->coords > 0) return false;
+
+  box b = {.move = move};
+  b.unit = move->arithmetic ? tm_dtype_size(move->dtype[TM_SOURCE]) : move->unit;
+  for (int i = 0; i < move->axes; i++) b.out_order[i] = i;
+  tm_source_order(move, b.source_order);
+
+  const int64_t bytes = tm_volume(move, move->axes) * b.unit;
+  const int64_t wanted = context->tuning.chunk_bytes > 0
+                             ? tm_clamp(context->tuning.chunk_bytes, 2L * TM_WORD, TILE_BYTES)
+                             : tm_clamp(bytes / MIN_TILES, MIN_TILE_BYTES, TILE_BYTES);
+  for (int64_t budget = wanted / b.unit; budget > 1; budget /= 2) {
+    tiles->gang = shape_box(&b, budget);
+    if (volume(&b) / col_count(&b) > MAX_ROWS || volume(&b) / line_length(&b) > MAX_LINES) continue;
+    const uint8_t cells = map->cells;
+    if (cells + 6 * move->axes > TM_MAX_CELLS) return false;
+    if (plan_grid(tiles, map, &b)) {
+      plan_loads(tiles, map, &b);
+      plan_stores(tiles, map, &b);
+      if (map->cells <= TM_TILE_CELLS) return true;
+    }
+    map->cells = cells;
+  }
+  return false;
+}

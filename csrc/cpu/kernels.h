@@ -1,0 +1,8 @@
+/* Defines the table TM_KERNELS for the register width TM_VECTOR. */
+#include "cpu/interlace.h"
+#include "cpu/lines.h"
+#include "cpu/runs.h"
+#include "cpu/slabs.h"
+#include "cpu/tiles.h"
+
+const tm_cpu_kernels TM_KERNELS = {runs_task, lines_task, slabs_task, tiles_task, interlace_task};

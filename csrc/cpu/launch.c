@@ -1,0 +1,150 @@
+/* Picks the CPU kernel and instruction set, and spreads the work over the caller's threads. */
+#include <string.h>
+
+#include "cpu/job.h"
+
+enum {
+  LONG_RUN = 32,             /* bytes from which runs beat shuffles */
+  SMALL_MOVE = 256,          /* runs up to which any table costs more than it saves */
+  PARALLEL_BYTES = 96 << 10, /* output from which waking other threads pays */
+  STREAM_BYTES = 8 << 20,
+  TILE_SOURCE_BYTES = 256, /* contiguous bytes on each side of a tile */
+  TILE_OUT_BYTES = 512
+};
+
+tm_isa tm_best_isa(void) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
+    return TM_ISA_AVX512;
+  if (__builtin_cpu_supports("avx2")) return TM_ISA_AVX2;
+#endif
+  return TM_ISA_BASELINE;
+}
+
+static const tm_cpu_kernels *kernels_for(const tm_context *context) {
+#ifdef __x86_64__
+  const tm_isa most = context->tuning.isa == TM_ISA_BEST ? TM_ISA_AVX512 : context->tuning.isa;
+  const int64_t isa = tm_min(most, tm_best_isa());
+  if (isa == TM_ISA_AVX512) return &tm_avx512_kernels;
+  if (isa == TM_ISA_AVX2) return &tm_avx2_kernels;
+#endif
+  (void)context;
+  return &tm_baseline_kernels;
+}
+
+static void spread(const tm_context *context, tm_task task, tm_cpu_job *job, int64_t items,
+                   int64_t bytes) {
+  const int64_t enough = context->tuning.chunk_bytes > 0 ? 0 : PARALLEL_BYTES;
+  job->stream = bytes >= (context->tuning.chunk_bytes > 0 ? 0 : STREAM_BYTES);
+  if (context->parallel_for && items > 1 && bytes >= enough) {
+    context->parallel_for(context->user, items, task, job);
+  } else {
+    task(job, 0, items);
+  }
+}
+
+static int64_t out_bytes(const tm_move *move) { return tm_volume(move, move->axes) * move->unit; }
+
+void tm_cpu_runs(tm_context *context, const tm_move *move, const tm_map *map, const tm_runs *runs) {
+  tm_cpu_job job = {.map = map, .runs = runs};
+  tm_walk_init(&job.rows, move, runs->axes);
+  if (runs->order == TM_SLIDE) memset(runs->flags, 0, (size_t)(runs->count + 1) * sizeof(uint32_t));
+  spread(context, kernels_for(context)->runs, &job, runs->count, out_bytes(move));
+}
+
+static void run_lines(tm_context *context, const tm_move *move) {
+  tm_map map;
+  tm_lines lines;
+  tm_compile(&map, move);
+  tm_plan_lines(&lines, move, 0);
+  tm_cpu_job job = {.map = &map, .lines = &lines, .col_block = tm_chunk_target(context) / move->unit};
+  tm_walk_init(&job.rows, move, lines.axes);
+  context->kernels |= TM_KERNEL_RUNS;
+  spread(context, kernels_for(context)->lines, &job,
+         tm_ceil_div(lines.rows * lines.length, job.col_block), out_bytes(move));
+}
+
+/* Cuts `count` into the fewest blocks of at most `most`, evenly, in whole words. */
+static int64_t even_block(int64_t count, int64_t most) {
+  return tm_min(most, tm_round_up(tm_ceil_div(count, tm_ceil_div(count, most)), TM_WORD));
+}
+
+static void run_matrix(tm_context *context, const tm_move *move, int col_axes, tm_kernel kernel) {
+  tm_map map;
+  tm_compile(&map, move);
+  tm_cpu_job job = {.map = &map, .col_count = tm_volume(move, col_axes), .arithmetic = move->arithmetic};
+  job.row_count = tm_volume(move, move->axes) / job.col_count;
+  tm_walk_init(&job.cols, move, 0);
+  tm_walk_init(&job.rows, move, col_axes);
+  for (int i = 0; i < col_axes; i++) job.col_coords |= tm_affected(move, &move->axis[i]);
+  if (kernel == TM_KERNEL_SLABS) {
+    job.col_block = even_block(job.col_count, TM_PATTERN_BYTES / move->unit);
+    job.row_block = tm_ceil_div(tm_chunk_target(context), job.col_block * move->unit);
+  } else {
+    const int unit = move->arithmetic ? tm_dtype_size(move->dtype[TM_SOURCE]) : move->unit;
+    job.col_block = even_block(job.col_count, tm_min(TM_TILE_SIDE, TILE_OUT_BYTES / unit));
+    job.row_block = even_block(job.row_count, tm_min(TM_TILE_SIDE, TILE_SOURCE_BYTES / unit));
+  }
+  const tm_cpu_kernels *kernels = kernels_for(context);
+  context->kernels |= kernel;
+  spread(context, kernel == TM_KERNEL_SLABS ? kernels->slabs : kernels->tiles, &job,
+         tm_ceil_div(job.row_count, job.row_block) * tm_ceil_div(job.col_count, job.col_block),
+         out_bytes(move));
+}
+
+/* Returns false, with the move unchanged, if neither slabs nor tiles suit it. */
+static bool try_matrix(tm_context *context, tm_move *move) {
+  const tm_kernel forced = context->tuning.kernel;
+  int col_axes = forced == TM_KERNEL_SLABS ? 0 : tm_plan_cpu_tiles(move, forced);
+  if (col_axes) {
+    run_matrix(context, move, col_axes, TM_KERNEL_TILES);
+    return true;
+  }
+  if (move->arithmetic || forced == TM_KERNEL_TILES) return false;
+  tm_move rest;
+  bool split = false;
+  col_axes = tm_plan_cpu_slabs(move, &rest, &split, forced);
+  if (col_axes) run_matrix(context, move, col_axes, TM_KERNEL_SLABS);
+  if (split) {
+    tm_simplify(&rest);
+    tm_cpu_move(context, &rest);
+  }
+  return col_axes > 0;
+}
+
+void tm_cpu_move(tm_context *context, tm_move *move) {
+  tm_runs runs;
+  bool short_runs = tm_volume(move, move->axes) > SMALL_MOVE;
+  if (!move->arithmetic) {
+    tm_plan_runs(context, &runs, move);
+    short_runs = runs.line * move->unit < (int64_t)LONG_RUN * runs.pieces &&
+                 runs.rows * runs.pieces > SMALL_MOVE;
+  }
+  const tm_kernel forced = context->tuning.kernel;
+  if ((forced ? forced != TM_KERNEL_RUNS : short_runs) && try_matrix(context, move)) return;
+  if (move->arithmetic) {
+    run_lines(context, move);
+  } else {
+    (void)tm_launch_runs(context, move, &runs); /* cannot fail on the CPU */
+  }
+}
+
+void tm_cpu_interlace(tm_context *context, const tm_move *move, const tm_map *map,
+                      const tm_taps *taps) {
+  tm_cpu_job job = {.map = map, .taps = taps};
+  tm_walk_init(&job.rows, move, taps->lines.axes);
+  spread(context, kernels_for(context)->interlace, &job, taps->jobs,
+         taps->jobs / taps->pieces.size * out_bytes(move));
+  for (int64_t pair = 0; taps->backward && pair < taps->clips * taps->groups.size; pair++) {
+    const int64_t n = pair / taps->groups.size;
+    const int64_t g = pair % taps->groups.size;
+    const tm_split split = tm_split_offset(map, taps, n, g);
+    double sum = 0;
+    for (int64_t t = 0; t < taps->frames.size; t++) {
+      const double product[] = {tm_sum_products(taps, pair, &split, t, 0, 0, 1),
+                                tm_sum_products(taps, pair, &split, t, 1, 0, 1)};
+      sum += tm_finish_frame(taps, &split, n, t, g, product);
+    }
+    tm_cube_store(&taps->offset_grad, n, 0, g, sum);
+  }
+}

@@ -1,0 +1,222 @@
+/* The arithmetic kernel: out = source * scale + bias + residual, a line at a time. */
+#ifndef TM_CPU_LINES_H
+#define TM_CPU_LINES_H
+
+#include "cpu/copy.h"
+
+enum { UNROLL = 4, STAGE = 256 }; /* vectors per dtype decision, and elements per gathered block */
+
+/* Where each operand's line starts, or NULL. */
+typedef struct {
+  char *at[TM_OPERANDS];
+} line;
+
+TM_INLINE double rounded(double value, bool wide) { return wide ? value : (float)value; }
+
+/* A sum or product of two fp32 numbers, made in fp64 and rounded to fp32, is the fp32 result. */
+static void combine_scalars(const tm_map *map, const line *l, const int64_t *stride, int64_t count) {
+  const bool wide = tm_is_double(map);
+  for (int64_t i = 0; i < count; i++) {
+#define TERM(operand) rounded(tm_load_real(l->at[operand] + i * stride[operand], map->dtype[operand]), wide)
+    double value = TERM(TM_SOURCE);
+    if (l->at[TM_SCALE]) value = rounded(value * TERM(TM_SCALE), wide);
+    if (l->at[TM_BIAS]) value = rounded(value + TERM(TM_BIAS), wide);
+    if (l->at[TM_RESIDUAL]) value += TERM(TM_RESIDUAL);
+#undef TERM
+    tm_store_real(l->at[TM_OUT] + i * stride[TM_OUT], map->dtype[TM_OUT], value);
+  }
+}
+
+/* A line of fp32 or narrower numbers that is contiguous, or else one `constant`. */
+typedef struct {
+  const char *at;
+  tm_dtype dtype;
+  bool varies;
+  float constant;
+} term;
+
+TM_INLINE term make_term(const char *at, tm_dtype dtype, int64_t stride) {
+  return (term){at, dtype, stride != 0, at && !stride ? (float)tm_load_real(at, dtype) : 0};
+}
+
+TM_INLINE void load_term(floats *values, int count, const term *t, int64_t first) {
+  if (!t->varies) {
+    for (int v = 0; v < count; v++) values[v] = t->constant - (floats){0};
+  } else if (t->dtype == TM_FLOAT32) {
+    for (int v = 0; v < count; v++) values[v] = load_floats(t->at + 4 * (first + v * LANES), TM_FLOAT32);
+  } else if (t->dtype == TM_BFLOAT16) {
+    for (int v = 0; v < count; v++) values[v] = load_floats(t->at + 2 * (first + v * LANES), TM_BFLOAT16);
+  } else {
+    for (int v = 0; v < count; v++) values[v] = load_floats(t->at + 2 * (first + v * LANES), TM_FLOAT16);
+  }
+}
+
+TM_INLINE void store_values(char *to, tm_dtype dtype, const floats *values, int count, int64_t first) {
+  if (dtype == TM_FLOAT32) {
+    for (int v = 0; v < count; v++) store_floats(to + 4 * (first + v * LANES), TM_FLOAT32, values[v]);
+  } else if (dtype == TM_BFLOAT16) {
+    for (int v = 0; v < count; v++) store_floats(to + 2 * (first + v * LANES), TM_BFLOAT16, values[v]);
+  } else {
+    for (int v = 0; v < count; v++) store_floats(to + 2 * (first + v * LANES), TM_FLOAT16, values[v]);
+  }
+}
+
+TM_INLINE void combine_step(char *out, tm_dtype dtype, const term *terms, int64_t first, int count) {
+  floats values[UNROLL];
+  floats other[UNROLL];
+  load_term(values, count, &terms[TM_SOURCE], first);
+  if (terms[TM_SCALE].at) {
+    load_term(other, count, &terms[TM_SCALE], first);
+    for (int v = 0; v < count; v++) values[v] *= other[v];
+  }
+  if (terms[TM_BIAS].at) {
+    load_term(other, count, &terms[TM_BIAS], first);
+    for (int v = 0; v < count; v++) values[v] += other[v];
+  }
+  if (terms[TM_RESIDUAL].at) {
+    load_term(other, count, &terms[TM_RESIDUAL], first);
+    for (int v = 0; v < count; v++) values[v] += other[v];
+  }
+  store_values(out, dtype, values, count, first);
+}
+
+/* Every operand is contiguous or constant, and `count` is at least LANES. The last vector overlaps
+ * its neighbour, which is harmless since no operand is the output. */
+static void combine_vectors(const tm_map *map, const line *l, const int64_t *stride, int64_t count) {
+  term terms[TM_OPERANDS];
+  for (int i = TM_SOURCE; i < TM_OPERANDS; i++) terms[i] = make_term(l->at[i], map->dtype[i], stride[i]);
+  char *out = l->at[TM_OUT];
+  const tm_dtype dtype = map->dtype[TM_OUT];
+  int64_t first = 0;
+  for (; first + (int64_t)UNROLL * LANES <= count; first += (int64_t)UNROLL * LANES)
+    combine_step(out, dtype, terms, first, UNROLL);
+  for (; first < count; first += LANES)
+    combine_step(out, dtype, terms, tm_min(first, count - LANES), 1);
+}
+
+/* Which operands must be gathered before vectors can read them. */
+TM_INLINE unsigned scattered_operands(const tm_map *map, const int64_t *stride) {
+  unsigned mask = 0;
+  for (int i = 0; i < TM_OPERANDS; i++)
+    mask |= (unsigned)(stride[i] && stride[i] != tm_dtype_size(map->dtype[i])) << i;
+  return mask;
+}
+
+TM_INLINE bool needs_scalars(const tm_map *map, const int64_t *stride) {
+  for (int i = 0; i < TM_OPERANDS; i++)
+    if (stride[i] && map->dtype[i] == TM_FLOAT64) return true;
+  return tm_is_double(map);
+}
+
+/* Rows of lines, each operand with a stride along both. */
+typedef struct {
+  line first;
+  const int64_t *stride, *row_stride;
+  int64_t length, rows;
+} sheet;
+
+/* Copies an operand's block of `rows` lines of `length` between the sheet and a dense stage. */
+static void stage_operand(char *stage, char *at, const sheet *s, int operand, int64_t size,
+                          int64_t length, int64_t rows) {
+  const bool by_rows = s->stride[operand] == size;
+  const bool across = by_rows || length < rows;
+  const int64_t bytes = by_rows ? length * size : size;
+  const int64_t passes = by_rows ? 1 : across ? length : rows;
+  const int64_t near = across ? s->row_stride[operand] : s->stride[operand];
+  const int64_t far = across ? s->stride[operand] : s->row_stride[operand];
+  const int64_t stage_near = across ? length * size : size;
+  const int64_t stage_far = across ? size : length * size;
+  const int64_t count = across ? rows : length;
+  for (int64_t p = 0; p < passes; p++) {
+    if (operand == TM_OUT) {
+      copy_strided(at + p * far, near, stage + p * stage_far, stage_near, bytes, count);
+    } else {
+      copy_strided(stage + p * stage_far, stage_near, at + p * far, near, bytes, count);
+    }
+  }
+}
+
+/* Combines short or strided lines as one long line, staging the operands that are not one. */
+static void combine_staged(const tm_map *map, const sheet *s, int64_t row, int64_t rows,
+                           int64_t first, int64_t length) {
+  _Alignas(CACHE_LINE) char stage[TM_OPERANDS][STAGE * sizeof(double)];
+  int64_t stride[TM_OPERANDS] = {0};
+  line l = {{NULL}};
+  char *out = NULL;
+  for (int i = 0; i < TM_OPERANDS; i++) {
+    if (!s->first.at[i]) continue;
+    const int64_t size = tm_dtype_size(map->dtype[i]);
+    l.at[i] = s->first.at[i] + row * s->row_stride[i] + first * s->stride[i];
+    if (i != TM_OUT && !s->stride[i] && (rows == 1 || !s->row_stride[i])) continue;
+    stride[i] = size;
+    if ((length == 1 || s->stride[i] == size) && (rows == 1 || s->row_stride[i] == length * size)) continue;
+    if (i == TM_OUT) {
+      out = l.at[i];
+    } else {
+      stage_operand(stage[i], l.at[i], s, i, size, length, rows);
+    }
+    l.at[i] = stage[i];
+  }
+  if (rows * length < LANES || needs_scalars(map, stride)) {
+    combine_scalars(map, &l, stride, rows * length);
+  } else {
+    combine_vectors(map, &l, stride, rows * length);
+  }
+  if (out) stage_operand(stage[TM_OUT], out, s, TM_OUT, map->unit, length, rows);
+}
+
+static void combine_sheet(const tm_map *map, const sheet *s) {
+  const bool scalars = needs_scalars(map, s->stride) || s->rows * s->length < LANES;
+  if (scalars || (s->length >= (s->rows > 1 ? 2 * LANES : LANES) && !scattered_operands(map, s->stride))) {
+    line l = s->first;
+    for (int64_t row = 0; row < s->rows; row++) {
+      for (int i = 0; row && i < TM_OPERANDS; i++)
+        if (l.at[i]) l.at[i] += s->row_stride[i];
+      (scalars ? combine_scalars : combine_vectors)(map, &l, s->stride, s->length);
+    }
+    return;
+  }
+  const int64_t batch = tm_max(1, STAGE / s->length);
+  for (int64_t row = 0; row < s->rows; row += batch)
+    for (int64_t first = 0; first < s->length; first += STAGE)
+      combine_staged(map, s, row, tm_min(batch, s->rows - row), first, tm_min(STAGE, s->length - first));
+}
+
+/* Arithmetic moves fill with zero. */
+static void zero_sheet(const tm_map *map, const sheet *s) {
+  static const double zero = 0;
+  for (int64_t row = 0; row < s->rows; row++) {
+    char *out = s->first.at[TM_OUT] + row * s->row_stride[TM_OUT];
+    if (s->stride[TM_OUT] == map->unit) {
+      memset(out, 0, (size_t)(s->length * map->unit));
+    } else {
+      copy_strided(out, s->stride[TM_OUT], (const char *)&zero, 0, map->unit, s->length);
+    }
+  }
+}
+
+static void lines_task(void *argument, int64_t begin, int64_t end) {
+  const tm_cpu_job *job = argument;
+  const tm_map *map = job->map;
+  const int64_t length = job->lines->length;
+  end = tm_min(end * job->col_block, job->lines->rows * length);
+  const int64_t whole_end = tm_divide(end, &job->rows.below);
+  for (int64_t index = begin * job->col_block; index < end;) {
+    const int64_t row = tm_divide(index, &job->rows.below);
+    sheet s = {.stride = job->lines->stride, .row_stride = job->rows.stride, .rows = 1};
+    s.length = tm_min(end, (row + 1) * length) - index;
+    if (s.length == length) s.rows = tm_min(whole_end - row, tm_stretch(map, &job->rows, index));
+    const int64_t source = tm_coords_offset(map, TM_ALL_COORDS, index);
+    for (int i = 0; i < TM_OPERANDS; i++)
+      if (map->data[i]) s.first.at[i] = tm_operand_at(map, i, index);
+    if (source < 0) {
+      zero_sheet(map, &s);
+    } else {
+      s.first.at[TM_SOURCE] += source;
+      combine_sheet(map, &s);
+    }
+    index += s.rows * s.length;
+  }
+}
+
+#endif

@@ -1,0 +1,97 @@
+/* The few operations that differ between instruction sets. TM_VECTOR is the register width in
+ * bytes: 16 (SSE2 or NEON), 32 (AVX2) or 64 (AVX-512). */
+#ifndef TM_CPU_VECTOR_H
+#define TM_CPU_VECTOR_H
+
+#include "cpu/isa.h"
+
+enum { LANES = TM_VECTOR / 4, CACHE_LINE = 64 };
+
+typedef uint8_t word __attribute__((vector_size(TM_WORD), aligned(1), may_alias));
+typedef uint8_t vector __attribute__((vector_size(TM_VECTOR), aligned(1), may_alias));
+typedef float floats __attribute__((vector_size(TM_VECTOR), aligned(1), may_alias));
+typedef uint32_t float_bits __attribute__((vector_size(TM_VECTOR)));
+typedef uint16_t halves __attribute__((vector_size(TM_VECTOR / 2), aligned(1), may_alias));
+
+#ifdef __clang__
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (word){__VA_ARGS__})
+#endif
+
+/* Byte i is bytes[picks[i]], or zero where the pick is 0x80. */
+TM_INLINE word pick_bytes(word bytes, word picks) {
+#if TM_VECTOR > 16
+  return (word)_mm_shuffle_epi8((__m128i)bytes, (__m128i)picks);
+#elif defined(__aarch64__)
+  return (word)vqtbl1q_u8((uint8x16_t)bytes, (uint8x16_t)picks);
+#else
+  word result;
+  for (int i = 0; i < TM_WORD; i++) result[i] = picks[i] < TM_WORD ? bytes[picks[i]] : 0;
+  return result;
+#endif
+}
+
+/* Stores past the cache, which saves reading the line first. `to` is aligned. */
+TM_INLINE void stream_vector(char *to, vector value) {
+#if TM_VECTOR == 64
+  _mm512_stream_si512((void *)to, (__m512i)value);
+#elif TM_VECTOR == 32
+  _mm256_stream_si256((__m256i *)to, (__m256i)value);
+#elif defined(__x86_64__)
+  _mm_stream_si128((__m128i *)to, (__m128i)value);
+#else
+  *(vector *)to = value;
+#endif
+}
+
+/* Orders a task's streaming stores before whatever follows it. */
+TM_INLINE void finish_streaming(void) {
+#ifdef __x86_64__
+  _mm_sfence();
+#endif
+}
+
+/* `dtype` is not TM_FLOAT64. */
+TM_INLINE floats load_floats(const char *from, tm_dtype dtype) {
+  if (dtype == TM_FLOAT32) return *(const floats *)from;
+  const halves bits = *(const halves *)from;
+#if TM_VECTOR == 64
+  if (dtype == TM_BFLOAT16) return (floats)((float_bits)_mm512_cvtepu16_epi32((__m256i)bits) << 16);
+  return (floats)_mm512_cvtph_ps((__m256i)bits);
+#elif TM_VECTOR == 32
+  if (dtype == TM_BFLOAT16) return (floats)((float_bits)_mm256_cvtepu16_epi32((__m128i)bits) << 16);
+  return (floats)_mm256_cvtph_ps((__m128i)bits);
+#else
+  if (dtype == TM_BFLOAT16) return (floats)(__builtin_convertvector(bits, float_bits) << 16);
+  floats result;
+  for (int i = 0; i < LANES; i++) result[i] = tm_widen_half(bits[i]);
+  return result;
+#endif
+}
+
+TM_INLINE void store_floats(char *to, tm_dtype dtype, floats value) {
+  if (dtype == TM_FLOAT32) {
+    *(floats *)to = value;
+  } else if (dtype == TM_BFLOAT16) {
+    const float_bits bits = (float_bits)value;
+    const float_bits nan = (float_bits)(value != value);
+    const float_bits rounded = ((bits + 0x7fff + (bits >> 16 & 1)) >> 16 & ~nan) | (nan & 0x7fc0);
+#if TM_VECTOR == 32
+    *(halves *)to = (halves)_mm_packus_epi32(_mm256_castsi256_si128((__m256i)rounded),
+                                             _mm256_extracti128_si256((__m256i)rounded, 1));
+#else
+    *(halves *)to = __builtin_convertvector(rounded, halves);
+#endif
+  } else {
+#if TM_VECTOR == 64
+    *(halves *)to = (halves)_mm512_cvtps_ph((__m512)value, _MM_FROUND_TO_NEAREST_INT);
+#elif TM_VECTOR == 32
+    *(halves *)to = (halves)_mm256_cvtps_ph((__m256)value, _MM_FROUND_TO_NEAREST_INT);
+#else
+    for (int i = 0; i < LANES; i++) ((uint16_t *)to)[i] = tm_narrow_half(value[i]);
+#endif
+  }
+}
+
+#endif

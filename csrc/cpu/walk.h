@@ -1,0 +1,55 @@
+/* Walks a move along one axis. The map is evaluated once for each stretch over which every address
+ * advances by a constant, which spreads its cost over many short rows. */
+#ifndef TM_CPU_WALK_H
+#define TM_CPU_WALK_H
+
+#include "core/map.h"
+
+typedef struct {
+  tm_divider below, size; /* the axis's place in the index */
+  int64_t stride[TM_OPERANDS];
+  int coord;
+  int64_t weight;
+  bool grouped, erratic;
+} tm_walk;
+
+/* `axis` may be one past the last. */
+void tm_walk_init(tm_walk *walk, const tm_move *move, int axis);
+
+/* Steps until the walk's coordinate wraps, fills or carries into another part. */
+TM_INLINE int64_t tm_coord_stretch(const tm_map *map, const tm_walk *walk, int64_t index) {
+  const tm_cell *c = &map->cell[walk->coord];
+  const int64_t position = tm_evaluate(map, c->coord.position, index);
+  if (position >= c->coord.limit) return INT64_MAX;
+  int64_t value = position + tm_coord_offset(map, walk->coord, index);
+  if (value >= c->coord.period) value -= c->coord.period;
+  int64_t room = c->coord.limit - position;
+  if (c->coord.period) room = tm_min(room, c->coord.period - value);
+  if (value < 0) {
+    room = tm_min(room, -value);
+  } else if (value < c->coord.extent) {
+    room = tm_min(room, c->coord.extent - value);
+    if (c->coord.parts.end - c->coord.parts.begin > 1) {
+      const tm_divider *part = &map->cell[c->coord.parts.begin].digit.radix;
+      room = tm_min(room, (tm_divide(value, part) + 1) * part->size - value);
+    }
+  }
+  return walk->weight == 1 ? room : tm_ceil_div(room, walk->weight);
+}
+
+/* How many steps from `index`, itself included, advance by the walk's strides. */
+TM_INLINE int64_t tm_stretch(const tm_map *map, const tm_walk *walk, int64_t index) {
+  if (walk->erratic) return 1;
+  const int64_t steps = tm_divide(index, &walk->below);
+  const int64_t digit = steps - tm_divide(steps, &walk->size) * walk->size.size;
+  if (walk->grouped) return map->cell[tm_group_cell(map, digit)].group.end - digit;
+  const int64_t left = walk->size.size - digit;
+  return walk->coord == TM_PLAIN ? left : tm_min(left, tm_coord_stretch(map, walk, index));
+}
+
+/* Writes the offsets of steps [first, first + count) to each operand's table that is not NULL. The
+ * source's count only the coordinates in `mask`, and are TM_FILLED where there is no source. */
+void tm_walk_offsets(const tm_map *map, const tm_walk *walk, unsigned mask, int64_t first,
+                     int64_t count, int64_t *const *tables);
+
+#endif

@@ -1,0 +1,55 @@
+/* shift_append: an in-place shift, then a copy into the gap that it leaves. */
+#include "core/inplace.h"
+#include "core/launch.h"
+#include "ops/check.h"
+
+static tm_status check_entries(tm_context *context, const tm_tensor *buffer,
+                               const tm_tensor *entries, int axis) {
+  TM_TRY(tm_check_tensor(context, "new", entries));
+  const int omitted = entries->rank == buffer->rank - 1;
+  bool fits = omitted || entries->rank == buffer->rank;
+  for (int dim = 0; fits && dim < buffer->rank; dim++)
+    fits = dim == axis || buffer->shape[dim] == entries->shape[dim - (dim > axis ? omitted : 0)];
+  TM_REQUIRE(context, fits,
+             "new has shape %s: expected the buffer's shape %s, with any size on axis %d or "
+             "without that axis",
+             TM_SHAPE(entries), TM_SHAPE(buffer), axis);
+  if (entries->dtype != buffer->dtype) {
+    TM_TRY(tm_check_float(context, "new, which needs a cast,", entries));
+    TM_TRY(tm_check_float(context, "the buffer of a cast", buffer));
+  }
+  return tm_check_disjoint(context, "buffer", buffer, "new", entries);
+}
+
+tm_status tm_shift_append(tm_context *context, const tm_tensor *buffer, const tm_tensor *entries,
+                          int64_t dim) {
+  TM_TRY(tm_check_writable(context, "buffer", buffer));
+  if (buffer->rank == 0)
+    return tm_fail(context, TM_BAD_AXIS, "buffer has shape (): expected at least one axis");
+  int axis = 0;
+  TM_TRY(tm_check_dim(context, "dim", buffer, dim, &axis));
+  TM_TRY(check_entries(context, buffer, entries, axis));
+  if (tm_is_empty(buffer) || tm_is_empty(entries)) return TM_OK;
+
+  const int omitted = entries->rank < buffer->rank;
+  const int64_t length = buffer->shape[axis];
+  const int64_t offered = omitted ? 1 : entries->shape[axis];
+  const int64_t taken = tm_min(offered, length);
+  tm_view view;
+  tm_move move;
+  tm_view_init(&view, buffer, false, NULL);
+  tm_move_init(&move, buffer, entries);
+  for (int d = 0; d < buffer->rank; d++) {
+    const int64_t step = tm_step(buffer, d);
+    const int64_t new_step = d == axis && omitted ? 0 : tm_step(entries, d - (d > axis ? omitted : 0));
+    tm_view_add(&view, buffer->shape[d], step, d == axis ? taken : 0);
+    tm_add_axis(&move, d == axis ? taken : buffer->shape[d], step, new_step);
+    if (d == axis && context->device != TM_CHECK_ONLY) {
+      move.data[TM_OUT] += (length - taken) * step;
+      move.data[TM_SOURCE] += (offered - taken) * new_step;
+    }
+  }
+  TM_TRY(tm_prepare(context, &move));
+  TM_TRY(tm_run_inplace(context, &view, taken < length));
+  return tm_launch(context, &move);
+}
