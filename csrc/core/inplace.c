@@ -67,7 +67,8 @@ static void normalize(tm_view *view, const tm_view *from) {
   int kept = view->axes > 0;
   for (int i = 1; i < view->axes; i++) {
     tm_view_axis *last = &view->axis[kept - 1];
-    if (!last->offset && !view->axis[i].offset && last->size * last->stride == view->axis[i].stride) {
+    if (!last->offset && !view->axis[i].offset &&
+        last->size * last->stride == view->axis[i].stride) {
       last->size *= view->axis[i].size;
     } else {
       view->axis[kept++] = view->axis[i];
@@ -83,7 +84,8 @@ static int64_t bytes_below(const tm_view *view, int end) {
 }
 
 static int outermost_moved(const tm_view *view, int end) {
-  while (--end >= 0 && !view->axis[end].offset) {}
+  while (--end >= 0 && !view->axis[end].offset) {
+  }
   return end;
 }
 
@@ -342,7 +344,9 @@ static tm_status fill_view(job *j, const tm_view *view) {
 
 static tm_status move_views(job *j, const tm_view *views, int count) {
   for (const tm_view *view = views; view < views + count; view++)
-    TM_TRY(view->emptied ? fill_view(j, view) : view->flat ? move_flat(j, view) : move_view(j, view));
+    TM_TRY(view->emptied ? fill_view(j, view)
+           : view->flat  ? move_flat(j, view)
+                         : move_view(j, view));
   return TM_OK;
 }
 

@@ -14,7 +14,7 @@ typedef struct {
   const tm_tensor *tensor;
   char *data;
   bool wrap;
-  bool flat; /* the axes are digits of one number, innermost first, and so are their offsets */
+  bool flat;    /* the axes are digits of one number, innermost first, and so are their offsets */
   bool emptied; /* everything is shifted out */
   const void *fill;
   int axes;

@@ -1,8 +1,8 @@
 #include "core/launch.h"
 
 enum {
-  GPU_PIECE = 128,  /* bundles for a warp */
-  CPU_PIECE = 1024, /* the second tap is still in cache when the next frame reads it */
+  GPU_PIECE = 128,   /* bundles for a warp */
+  CPU_PIECE = 1024,  /* the second tap is still in cache when the next frame reads it */
   MAX_JOBS = 1 << 17 /* beyond one piece a frame; keeps the products within 2 MiB */
 };
 

@@ -9,7 +9,8 @@
 #include "core/lines.h"
 #include "core/reals.h"
 
-/* The taps come from TM_SOURCE. In backward that is the incoming gradient, and this is the input. */
+/* The taps come from TM_SOURCE. In backward that is the incoming gradient, and this is the input.
+ */
 #define TM_SAVED TM_RESIDUAL
 
 /* A small [N, T, G] operand, with byte strides. */
@@ -94,10 +95,25 @@ TM_INLINE tm_job tm_job_at(const tm_map *map, const tm_taps *taps, int64_t numbe
   return job;
 }
 
+/* Blends one element, and adds its products to `sum`. Missing operands are NULL. */
+TM_INLINE void tm_blend(const tm_map *map, const tm_job *job, char *out, const char *const *tap,
+                        const char *saved, double *sum) {
+  const bool wide = tm_is_double(map);
+  const tm_dtype dtype = map->dtype[TM_OUT];
+  const double input = saved ? tm_load_real(saved, dtype) : 0;
+  double term[2];
+  for (int k = 0; k < 2; k++) {
+    const double value = tap[k] ? tm_load_real(tap[k], dtype) : 0;
+    term[k] = tm_rounded(tm_times(tm_rounded(job->factor[k], wide), value), wide);
+    sum[k] += value * input;
+  }
+  tm_store_real(out, dtype, tm_rounded(job->gain, wide) * tm_rounded(term[0] + term[1], wide));
+}
+
 /* Adds up every `step`-th piece, from `first`, of the product of the gradient's frame t with its
  * tap i. `pair` is n * G + g. */
-TM_INLINE double tm_sum_products(const tm_taps *taps, int64_t pair, const tm_split *split, int64_t t,
-                                 int i, int first, int step) {
+TM_INLINE double tm_sum_products(const tm_taps *taps, int64_t pair, const tm_split *split,
+                                 int64_t t, int i, int first, int step) {
   const int64_t frame = t - split->whole - i;
   double sum = 0;
   if (frame < 0 || frame >= taps->frames.size || taps->jobs == 0) return sum;

@@ -2,8 +2,8 @@
 #include "core/launch.h"
 
 enum {
-  LONG_RUN = 64,          /* bytes from which runs beat tiles */
-  SMALL_MOVE = 16 << 10   /* elements up to which planning tiles costs more than it saves */
+  LONG_RUN = 64,        /* bytes from which runs beat tiles */
+  SMALL_MOVE = 16 << 10 /* elements up to which planning tiles costs more than it saves */
 };
 
 bool tm_has_cuda(void) {

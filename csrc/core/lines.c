@@ -11,7 +11,9 @@ void tm_plan_line_parts(tm_lines *lines, const tm_move *move, int64_t length, in
 
   bits |= tm_address(move->data[TM_OUT]);
   for (int i = lines->axes; i < move->axes; i++) bits |= move->axis[i].stride[TM_OUT];
-  const bool on_words = tm_alignment(bits) == TM_WORD && lines->stride[TM_OUT] == move->unit;
+  const bool wide = move->dtype[TM_OUT] == TM_FLOAT64 || move->dtype[TM_SOURCE] == TM_FLOAT64;
+  const bool on_words =
+      !wide && tm_alignment(bits) == TM_WORD && lines->stride[TM_OUT] == move->unit;
   const int64_t bundles = tm_ceil_div(length, TM_BUNDLE);
   const int64_t rounds = tm_ceil_div(bundles, WARP);
   const int64_t lanes = on_words ? 1 : tm_ceil_div(bundles, rounds);

@@ -64,10 +64,10 @@ TM_INLINE int64_t tm_divide(int64_t n, const tm_divider *by) {
   return (int64_t)(high >> by->shift);
 }
 
-/* The same for n and a size below 2^31, in a third of the GPU's instructions. */
+/* The same for n below 2^31, in a third of the GPU's instructions. */
 TM_INLINE int tm_divide_small(int n, const tm_divider *by) {
   const uint32_t magic = (uint32_t)((by->magic + 0xffffffffU) >> 32);
-  return (int)((uint32_t)(((uint64_t)((uint32_t)n << 1) * magic) >> 32) >> by->shift);
+  return (int)((uint64_t)((uint32_t)n << 1) * magic >> 32 >> by->shift);
 }
 
 TM_INLINE int64_t tm_evaluate(const tm_map *map, tm_form form, int64_t n) {
@@ -108,7 +108,8 @@ TM_INLINE int64_t tm_coord_offset(const tm_map *map, int k, int64_t index) {
 #pragma unroll 1
 #endif
   for (int t = c->coord.first_table; t < c->coord.end_table; t++) {
-    const char *entry = map->cell[t].table.data + tm_evaluate(map, map->cell[t].table.offset, index);
+    const char *entry =
+        map->cell[t].table.data + tm_evaluate(map, map->cell[t].table.offset, index);
     const int64_t shift =
         map->cell[t].table.wide ? *(const int64_t *)entry : *(const int32_t *)entry;
     const int64_t period = c->coord.period;

@@ -13,10 +13,10 @@ typedef enum { TM_OUT, TM_SOURCE, TM_RESIDUAL, TM_SCALE, TM_BIAS, TM_OPERANDS } 
 enum { TM_CHANNEL = TM_OPERANDS, TM_TABLE, TM_STRIDES = TM_TABLE + TM_MAX_TABLES };
 
 enum {
-  TM_AXIS_ROOM = 64,    /* more axes of size 2 than TM_MAX_SIZE elements can have */
-  TM_MAX_GROUPS = 32,   /* groups in one move; ops cut more of them into several moves */
-  TM_GROUP_COORDS = 4,  /* coordinates in a move with groups */
-  TM_PLAIN = -1         /* the `coord` of an axis that feeds none */
+  TM_AXIS_ROOM = 64,   /* more axes of size 2 than TM_MAX_SIZE elements can have */
+  TM_MAX_GROUPS = 32,  /* groups in one move; ops cut more of them into several moves */
+  TM_GROUP_COORDS = 4, /* coordinates in a move with groups */
+  TM_PLAIN = -1        /* the `coord` of an axis that feeds none */
 };
 
 typedef struct {
@@ -49,11 +49,11 @@ typedef struct {
 typedef struct {
   char *data[TM_OPERANDS];
   tm_dtype dtype[TM_OPERANDS];
-  int unit;        /* bytes in an element of the output */
-  bool arithmetic; /* casts, scales or adds; filled elements bypass that */
-  bool reverse;    /* table entries are added to positions, not subtracted */
-  bool crowded;    /* an op asked for more coordinates than there is room for */
-  unsigned char fill[TM_WORD];          /* the byte for address a is fill[a % TM_WORD] */
+  int unit;                    /* bytes in an element of the output */
+  bool arithmetic;             /* casts, scales or adds; filled elements bypass that */
+  bool reverse;                /* table entries are added to positions, not subtracted */
+  bool crowded;                /* an op asked for more coordinates than there is room for */
+  unsigned char fill[TM_WORD]; /* the byte for address a is fill[a % TM_WORD] */
   const char *source_begin, *source_end; /* wide loads stay inside these */
 
   int axes, coords, parts, tables, groups;
@@ -98,7 +98,9 @@ tm_axis *tm_add_shifted_axis(tm_move *move, int64_t size, int64_t out_stride, in
 unsigned tm_affected(const tm_move *move, const tm_axis *axis);
 
 /* Whether the source offset is just index * stride along this axis. */
-TM_INLINE bool tm_is_plain(const tm_move *move, const tm_axis *axis) { return !tm_affected(move, axis); }
+TM_INLINE bool tm_is_plain(const tm_move *move, const tm_axis *axis) {
+  return !tm_affected(move, axis);
+}
 
 /* The shortest source distance that steps along this axis cover. */
 int64_t tm_source_stride(const tm_move *move, const tm_axis *axis);

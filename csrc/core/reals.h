@@ -43,6 +43,15 @@ TM_INLINE uint16_t tm_narrow_bfloat(float value) {
   return (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
+/* A product that is never fused with an addition, so that both devices give the same bits. */
+TM_INLINE double tm_times(double a, double b) {
+#ifdef __CUDA_ARCH__
+  return __dmul_rn(a, b);
+#else
+  return a * b;
+#endif
+}
+
 TM_INLINE double tm_load_real(const char *at, tm_dtype dtype) {
   if (dtype == TM_FLOAT64) return *(const double *)at;
   if (dtype == TM_FLOAT32) return *(const float *)at;

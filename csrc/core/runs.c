@@ -62,7 +62,7 @@ void tm_plan_runs(const tm_context *context, tm_runs *runs, const tm_move *move)
   int64_t chunk = tm_chunk_target(context);
   if (context->device == TM_CUDA) {
     if (runs->dense) {
-      runs->lead = tm_address(move->data[TM_OUT]) % tm_min(CACHE_LINE, chunk);
+      runs->lead = tm_address(move->data[TM_OUT]) % (chunk < GPU_CHUNK ? TM_WORD : CACHE_LINE);
     } else {
       pitch = tm_round_up(pitch + TM_WORD - tm_alignment(bits), TM_WORD);
     }

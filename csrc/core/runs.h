@@ -81,6 +81,15 @@ TM_INLINE int64_t tm_runs_per_chunk(const tm_runs *runs) {
   return tm_min(runs->rows, runs->chunk / runs->pitch.size + straddling) * runs->pieces;
 }
 
+/* The most aligned words of the output that a GPU chunk touches. */
+TM_INLINE int64_t tm_words_per_chunk(const tm_map *map, const tm_runs *runs) {
+  const int64_t bytes = tm_min(runs->chunk, runs->rows * runs->pitch.size);
+  const int64_t skew = (tm_address(map->data[TM_OUT]) - runs->lead) | runs->chunk;
+  const bool whole = !runs->dense || skew % TM_WORD == 0;
+  return tm_ceil_div(whole ? tm_min(runs->chunk, bytes + runs->lead) : bytes + TM_WORD - 1,
+                     TM_WORD);
+}
+
 /* The chunk size that suits the device. */
 int64_t tm_chunk_target(const tm_context *context);
 

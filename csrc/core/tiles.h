@@ -27,8 +27,8 @@ typedef struct {
   tm_tile_edge edge[2];
   tm_form origin; /* from the rest of the tile's number to the index of its first element */
 
-  int gang;           /* 1 or TM_TILE_GANG */
-  tm_divider gangs;   /* in a row */
+  int gang;         /* 1 or TM_TILE_GANG */
+  tm_divider gangs; /* in a row */
   int rows;
   unsigned col_coords;
   tm_form col_index, row_index; /* from a column's or row's number to its index within the tile */

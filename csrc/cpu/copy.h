@@ -7,8 +7,21 @@
 enum { FILL_BYTES = 256, STREAM_RUN = 1024 };
 
 /* Runs `statement` with the constant UNIT equal to `unit`, a power of two up to TM_WORD. */
-#define UNIT_CASE(value, statement) case value: { enum { UNIT = (value) }; statement; } break
-#define FOR_UNIT(unit, statement) switch (unit) { UNIT_CASE(1, statement); UNIT_CASE(2, statement); UNIT_CASE(4, statement); UNIT_CASE(8, statement); UNIT_CASE(16, statement); default: break; }
+#define UNIT_CASE(value, statement)                                                                \
+  case value: {                                                                                    \
+    enum { UNIT = (value) };                                                                       \
+    statement;                                                                                     \
+  } break
+#define FOR_UNIT(unit, statement)                                                                  \
+  switch (unit) {                                                                                  \
+    UNIT_CASE(1, statement);                                                                       \
+    UNIT_CASE(2, statement);                                                                       \
+    UNIT_CASE(4, statement);                                                                       \
+    UNIT_CASE(8, statement);                                                                       \
+    UNIT_CASE(16, statement);                                                                      \
+  default:                                                                                         \
+    break;                                                                                         \
+  }
 
 /* Copies between `width` and twice as many bytes. */
 TM_INLINE void copy_ends(char *to, const char *from, int64_t bytes, size_t width) {
@@ -56,10 +69,12 @@ TM_INLINE void stream_bytes(char *to, const char *from, int64_t bytes) {
 static void copy_strided(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                          int64_t bytes, int64_t count) {
   if (bytes != tm_alignment(bytes)) {
-    for (int64_t i = 0; i < count; i++) copy_bytes(to + i * to_stride, from + i * from_stride, bytes);
+    for (int64_t i = 0; i < count; i++)
+      copy_bytes(to + i * to_stride, from + i * from_stride, bytes);
     return;
   }
-  FOR_UNIT(bytes, for (int64_t i = 0; i < count; i++) memcpy(to + i * to_stride, from + i * from_stride, UNIT));
+  FOR_UNIT(bytes, for (int64_t i = 0; i < count; i++)
+                      memcpy(to + i * to_stride, from + i * from_stride, UNIT));
 }
 
 /* The fill pattern, repeated. */
@@ -68,7 +83,8 @@ typedef struct {
 } fill_block;
 
 TM_INLINE void make_fill(fill_block *block, const tm_map *map) {
-  for (size_t at = 0; at < sizeof block->bytes; at += TM_WORD) memcpy(block->bytes + at, map->fill, TM_WORD);
+  for (size_t at = 0; at < sizeof block->bytes; at += TM_WORD)
+    memcpy(block->bytes + at, map->fill, TM_WORD);
 }
 
 /* Writes to `to` the fill that belongs at the output's address `at`. */

@@ -13,18 +13,11 @@ typedef struct {
 
 static void blend_scalars(const tm_map *map, const tm_job *job, blend *b, const int64_t *stride,
                           int64_t begin, int64_t end) {
-  const bool wide = tm_is_double(map);
-  const tm_dtype dtype = map->dtype[TM_OUT];
   for (int64_t i = begin; i < end; i++) {
-    const double saved = b->saved ? tm_load_real(b->saved + i * stride[TM_SAVED], dtype) : 0;
-    double terms[2];
-    for (int k = 0; k < 2; k++) {
-      const double tap = b->tap[k] ? tm_load_real(b->tap[k] + i * stride[TM_SOURCE], dtype) : 0;
-      terms[k] = rounded(rounded(job->factor[k], wide) * tap, wide);
-      b->sum[k] += tap * saved;
-    }
-    tm_store_real(b->out + i * stride[TM_OUT], dtype,
-                  rounded(job->gain, wide) * rounded(terms[0] + terms[1], wide));
+    const char *tap[2];
+    for (int k = 0; k < 2; k++) tap[k] = b->tap[k] ? b->tap[k] + i * stride[TM_SOURCE] : NULL;
+    tm_blend(map, job, b->out + i * stride[TM_OUT], tap,
+             b->saved ? b->saved + i * stride[TM_SAVED] : NULL, b->sum);
   }
 }
 

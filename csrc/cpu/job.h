@@ -36,7 +36,8 @@ typedef struct {
 extern const tm_cpu_kernels tm_baseline_kernels, tm_avx2_kernels, tm_avx512_kernels;
 
 /* Reorders the move's axes so that the columns are innermost, and returns how many there are, or 0
- * if the kernel cannot serve the move. Slabs may leave a remainder in `rest`, and then set `split`. */
+ * if the kernel cannot serve the move. Slabs may leave a remainder in `rest`, and then set `split`.
+ */
 int tm_plan_cpu_slabs(tm_move *move, tm_move *rest, bool *split, bool forced);
 int tm_plan_cpu_tiles(tm_move *move, bool forced);
 

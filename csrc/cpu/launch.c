@@ -57,7 +57,8 @@ static void run_lines(tm_context *context, const tm_move *move) {
   tm_lines lines;
   tm_compile(&map, move);
   tm_plan_lines(&lines, move, 0);
-  tm_cpu_job job = {.map = &map, .lines = &lines, .col_block = tm_chunk_target(context) / move->unit};
+  tm_cpu_job job = {
+      .map = &map, .lines = &lines, .col_block = tm_chunk_target(context) / move->unit};
   tm_walk_init(&job.rows, move, lines.axes);
   context->kernels |= TM_KERNEL_RUNS;
   spread(context, kernels_for(context)->lines, &job,
@@ -72,7 +73,8 @@ static int64_t even_block(int64_t count, int64_t most) {
 static void run_matrix(tm_context *context, const tm_move *move, int col_axes, tm_kernel kernel) {
   tm_map map;
   tm_compile(&map, move);
-  tm_cpu_job job = {.map = &map, .col_count = tm_volume(move, col_axes), .arithmetic = move->arithmetic};
+  tm_cpu_job job = {
+      .map = &map, .col_count = tm_volume(move, col_axes), .arithmetic = move->arithmetic};
   job.row_count = tm_volume(move, move->axes) / job.col_count;
   tm_walk_init(&job.cols, move, 0);
   tm_walk_init(&job.rows, move, col_axes);

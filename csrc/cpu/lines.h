@@ -11,19 +11,12 @@ typedef struct {
   char *at[TM_OPERANDS];
 } line;
 
-TM_INLINE double rounded(double value, bool wide) { return wide ? value : (float)value; }
-
-/* A sum or product of two fp32 numbers, made in fp64 and rounded to fp32, is the fp32 result. */
-static void combine_scalars(const tm_map *map, const line *l, const int64_t *stride, int64_t count) {
-  const bool wide = tm_is_double(map);
+static void combine_scalars(const tm_map *map, const line *l, const int64_t *stride,
+                            int64_t count) {
   for (int64_t i = 0; i < count; i++) {
-#define TERM(operand) rounded(tm_load_real(l->at[operand] + i * stride[operand], map->dtype[operand]), wide)
-    double value = TERM(TM_SOURCE);
-    if (l->at[TM_SCALE]) value = rounded(value * TERM(TM_SCALE), wide);
-    if (l->at[TM_BIAS]) value = rounded(value + TERM(TM_BIAS), wide);
-    if (l->at[TM_RESIDUAL]) value += TERM(TM_RESIDUAL);
-#undef TERM
-    tm_store_real(l->at[TM_OUT] + i * stride[TM_OUT], map->dtype[TM_OUT], value);
+    char *at[TM_OPERANDS];
+    for (int k = 0; k < TM_OPERANDS; k++) at[k] = l->at[k] ? l->at[k] + i * stride[k] : NULL;
+    tm_combine(map, at);
   }
 }
 
@@ -43,25 +36,33 @@ TM_INLINE void load_term(floats *values, int count, const term *t, int64_t first
   if (!t->varies) {
     for (int v = 0; v < count; v++) values[v] = t->constant - (floats){0};
   } else if (t->dtype == TM_FLOAT32) {
-    for (int v = 0; v < count; v++) values[v] = load_floats(t->at + 4 * (first + v * LANES), TM_FLOAT32);
+    for (int v = 0; v < count; v++)
+      values[v] = load_floats(t->at + 4 * (first + v * LANES), TM_FLOAT32);
   } else if (t->dtype == TM_BFLOAT16) {
-    for (int v = 0; v < count; v++) values[v] = load_floats(t->at + 2 * (first + v * LANES), TM_BFLOAT16);
+    for (int v = 0; v < count; v++)
+      values[v] = load_floats(t->at + 2 * (first + v * LANES), TM_BFLOAT16);
   } else {
-    for (int v = 0; v < count; v++) values[v] = load_floats(t->at + 2 * (first + v * LANES), TM_FLOAT16);
+    for (int v = 0; v < count; v++)
+      values[v] = load_floats(t->at + 2 * (first + v * LANES), TM_FLOAT16);
   }
 }
 
-TM_INLINE void store_values(char *to, tm_dtype dtype, const floats *values, int count, int64_t first) {
+TM_INLINE void store_values(char *to, tm_dtype dtype, const floats *values, int count,
+                            int64_t first) {
   if (dtype == TM_FLOAT32) {
-    for (int v = 0; v < count; v++) store_floats(to + 4 * (first + v * LANES), TM_FLOAT32, values[v]);
+    for (int v = 0; v < count; v++)
+      store_floats(to + 4 * (first + v * LANES), TM_FLOAT32, values[v]);
   } else if (dtype == TM_BFLOAT16) {
-    for (int v = 0; v < count; v++) store_floats(to + 2 * (first + v * LANES), TM_BFLOAT16, values[v]);
+    for (int v = 0; v < count; v++)
+      store_floats(to + 2 * (first + v * LANES), TM_BFLOAT16, values[v]);
   } else {
-    for (int v = 0; v < count; v++) store_floats(to + 2 * (first + v * LANES), TM_FLOAT16, values[v]);
+    for (int v = 0; v < count; v++)
+      store_floats(to + 2 * (first + v * LANES), TM_FLOAT16, values[v]);
   }
 }
 
-TM_INLINE void combine_step(char *out, tm_dtype dtype, const term *terms, int64_t first, int count) {
+TM_INLINE void combine_step(char *out, tm_dtype dtype, const term *terms, int64_t first,
+                            int count) {
   floats values[UNROLL];
   floats other[UNROLL];
   load_term(values, count, &terms[TM_SOURCE], first);
@@ -82,9 +83,11 @@ TM_INLINE void combine_step(char *out, tm_dtype dtype, const term *terms, int64_
 
 /* Every operand is contiguous or constant, and `count` is at least LANES. The last vector overlaps
  * its neighbour, which is harmless since no operand is the output. */
-static void combine_vectors(const tm_map *map, const line *l, const int64_t *stride, int64_t count) {
+static void combine_vectors(const tm_map *map, const line *l, const int64_t *stride,
+                            int64_t count) {
   term terms[TM_OPERANDS];
-  for (int i = TM_SOURCE; i < TM_OPERANDS; i++) terms[i] = make_term(l->at[i], map->dtype[i], stride[i]);
+  for (int i = TM_SOURCE; i < TM_OPERANDS; i++)
+    terms[i] = make_term(l->at[i], map->dtype[i], stride[i]);
   char *out = l->at[TM_OUT];
   const tm_dtype dtype = map->dtype[TM_OUT];
   int64_t first = 0;
@@ -149,7 +152,8 @@ static void combine_staged(const tm_map *map, const sheet *s, int64_t row, int64
     l.at[i] = s->first.at[i] + row * s->row_stride[i] + first * s->stride[i];
     if (i != TM_OUT && !s->stride[i] && (rows == 1 || !s->row_stride[i])) continue;
     stride[i] = size;
-    if ((length == 1 || s->stride[i] == size) && (rows == 1 || s->row_stride[i] == length * size)) continue;
+    if ((length == 1 || s->stride[i] == size) && (rows == 1 || s->row_stride[i] == length * size))
+      continue;
     if (i == TM_OUT) {
       out = l.at[i];
     } else {
@@ -167,7 +171,8 @@ static void combine_staged(const tm_map *map, const sheet *s, int64_t row, int64
 
 static void combine_sheet(const tm_map *map, const sheet *s) {
   const bool scalars = needs_scalars(map, s->stride) || s->rows * s->length < LANES;
-  if (scalars || (s->length >= (s->rows > 1 ? 2 * LANES : LANES) && !scattered_operands(map, s->stride))) {
+  if (scalars ||
+      (s->length >= (s->rows > 1 ? 2 * LANES : LANES) && !scattered_operands(map, s->stride))) {
     line l = s->first;
     for (int64_t row = 0; row < s->rows; row++) {
       for (int i = 0; row && i < TM_OPERANDS; i++)
@@ -179,7 +184,8 @@ static void combine_sheet(const tm_map *map, const sheet *s) {
   const int64_t batch = tm_max(1, STAGE / s->length);
   for (int64_t row = 0; row < s->rows; row += batch)
     for (int64_t first = 0; first < s->length; first += STAGE)
-      combine_staged(map, s, row, tm_min(batch, s->rows - row), first, tm_min(STAGE, s->length - first));
+      combine_staged(map, s, row, tm_min(batch, s->rows - row), first,
+                     tm_min(STAGE, s->length - first));
 }
 
 /* Arithmetic moves fill with zero. */

@@ -34,7 +34,8 @@ static bool add_word(pattern *p, const tm_map *map, int64_t col, int64_t last) {
   }
   for (int k = 0; k < MAX_WINDOWS; k++) {
     int64_t start = last;
-    for (unsigned rest = pending; rest; rest &= rest - 1) start = tm_min(start, source[__builtin_ctz(rest)]);
+    for (unsigned rest = pending; rest; rest &= rest - 1)
+      start = tm_min(start, source[__builtin_ctz(rest)]);
     p->window[k][w] = start;
     p->picks[k][w] = (word){0} + NO_PICK;
     if (pending && k >= p->windows) p->windows = k + 1;
@@ -42,7 +43,8 @@ static bool add_word(pattern *p, const tm_map *map, int64_t col, int64_t last) {
       const int lane = __builtin_ctz(rest);
       if (source[lane] + unit > start + TM_WORD) continue;
       pending &= ~(1U << lane);
-      for (int b = 0; b < unit; b++) p->picks[k][w][lane * unit + b] = (uint8_t)(source[lane] - start + b);
+      for (int b = 0; b < unit; b++)
+        p->picks[k][w][lane * unit + b] = (uint8_t)(source[lane] - start + b);
     }
   }
   return !pending;
@@ -94,7 +96,8 @@ TM_INLINE void shuffle_rows(const pattern *p, int windows, char *out, const char
 }
 
 /* `source` is NULL for a filled row. */
-TM_INLINE void copy_columns(const pattern *p, const tm_map *map, size_t unit, char *out, const char *source) {
+TM_INLINE void copy_columns(const pattern *p, const tm_map *map, size_t unit, char *out,
+                            const char *source) {
   for (int64_t col = 0; col < p->cols; col++) {
     char *to = out + p->out[col];
     const char *fill = (const char *)map->fill + (tm_address(to) & (TM_WORD - 1));
@@ -102,7 +105,8 @@ TM_INLINE void copy_columns(const pattern *p, const tm_map *map, size_t unit, ch
   }
 }
 
-static void replay(const pattern *p, const tm_cpu_job *job, char *out, const char *source, int64_t count) {
+static void replay(const pattern *p, const tm_cpu_job *job, char *out, const char *source,
+                   int64_t count) {
   switch (source ? p->windows : 0) {
   case 0:
     break;
@@ -138,7 +142,8 @@ static void slabs_task(void *argument, int64_t begin, int64_t end) {
   for (int64_t block = begin / row_blocks; block * row_blocks < end; block++) {
     build_pattern(&p, job, block * job->col_block);
     int64_t row = tm_max(0, begin - block * row_blocks) * job->row_block;
-    const int64_t last = tm_min(job->row_count, tm_min(end - block * row_blocks, row_blocks) * job->row_block);
+    const int64_t last =
+        tm_min(job->row_count, tm_min(end - block * row_blocks, row_blocks) * job->row_block);
     for (int64_t count = 0; row < last; row += count) {
       const int64_t index = row * job->col_count;
       const int64_t source = tm_source_offset(map, ~job->col_coords, index);

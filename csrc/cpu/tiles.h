@@ -35,7 +35,8 @@ TM_INLINE void zip(word *pair, word a, word b, int unit) {
 }
 
 /* log2(lanes) perfect shuffles transpose a square. */
-TM_INLINE void transpose_square(char *to, int64_t pitch, const char *from, const int64_t *cols, int unit) {
+TM_INLINE void transpose_square(char *to, int64_t pitch, const char *from, const int64_t *cols,
+                                int unit) {
   const int lanes = TM_WORD / unit;
   word v[TM_WORD];
   word next[TM_WORD];
@@ -132,7 +133,8 @@ static void tiles_task(void *argument, int64_t begin, int64_t end) {
   tile t;
   int64_t *col_tables[TM_OPERANDS] = {[TM_SOURCE] = t.col_source};
   int64_t *row_tables[TM_OPERANDS];
-  for (int i = 0; i < TM_OPERANDS; i++) row_tables[i] = i == TM_SOURCE || map->data[i] ? t.row_at[i] : NULL;
+  for (int i = 0; i < TM_OPERANDS; i++)
+    row_tables[i] = i == TM_SOURCE || map->data[i] ? t.row_at[i] : NULL;
   /* An odd number of cache lines, so that a column of the buffer falls into many cache sets. */
   t.pitch = (tm_ceil_div(job->col_block * unit, CACHE_LINE) | 1) * CACHE_LINE;
   for (int64_t item = begin; item < end; item++) {

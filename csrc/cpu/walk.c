@@ -8,7 +8,8 @@ void tm_walk_init(tm_walk *walk, const tm_move *move, int axis) {
                     .coord = a->coord,
                     .weight = a->weight,
                     .grouped = a->stride[TM_CHANNEL] != 0};
-  for (int operand = 0; operand < TM_OPERANDS; operand++) walk->stride[operand] = a->stride[operand];
+  for (int operand = 0; operand < TM_OPERANDS; operand++)
+    walk->stride[operand] = a->stride[operand];
   for (int t = 0; t < move->tables; t++) walk->erratic |= a->stride[TM_TABLE + t] != 0;
   if (a->coord == TM_PLAIN) return;
   const tm_coord *coord = &move->coord[a->coord];

@@ -41,7 +41,8 @@ tm_status tm_shift_append(tm_context *context, const tm_tensor *buffer, const tm
   tm_move_init(&move, buffer, entries);
   for (int d = 0; d < buffer->rank; d++) {
     const int64_t step = tm_step(buffer, d);
-    const int64_t new_step = d == axis && omitted ? 0 : tm_step(entries, d - (d > axis ? omitted : 0));
+    const int64_t new_step =
+        d == axis && omitted ? 0 : tm_step(entries, d - (d > axis ? omitted : 0));
     tm_view_add(&view, buffer->shape[d], step, d == axis ? taken : 0);
     tm_add_axis(&move, d == axis ? taken : buffer->shape[d], step, new_step);
     if (d == axis && context->device != TM_CHECK_ONLY) {

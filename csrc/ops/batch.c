@@ -40,8 +40,8 @@ static tm_status check_layout(tm_context *context, layout *l) {
   }
   l->positions = 1;
   for (int axis = l->first; axis < l->first + l->count; axis++) {
-    TM_REQUIRE(context, block_of(l, axis) > 0, "block has the value %" PRId64 ": expected at least 1",
-               block_of(l, axis));
+    TM_REQUIRE(context, block_of(l, axis) > 0,
+               "block has the value %" PRId64 ": expected at least 1", block_of(l, axis));
     TM_TRY(tm_multiply(context, &l->positions, l->positions, block_of(l, axis)));
   }
   return TM_OK;
@@ -63,12 +63,13 @@ static tm_status out_size(tm_context *context, const layout *l, int axis, int64_
   if (l->to_space) {
     TM_TRY(tm_multiply(context, size, given, block));
     TM_REQUIRE(context, margins <= *size,
-               "crops remove %" PRId64 " from axis %d of input %s: expected at most %" PRId64, margins,
-               axis, TM_SHAPE(l->input), *size);
+               "crops remove %" PRId64 " from axis %d of input %s: expected at most %" PRId64,
+               margins, axis, TM_SHAPE(l->input), *size);
     *size -= margins;
   } else {
     TM_REQUIRE(context, (given + margins) % block == 0,
-               "axis %d of input %s has the size %" PRId64 " with its paddings: expected a multiple "
+               "axis %d of input %s has the size %" PRId64
+               " with its paddings: expected a multiple "
                "of the block %" PRId64,
                axis, TM_SHAPE(l->input), given + margins, block);
     *size = (given + margins) / block;
@@ -78,7 +79,8 @@ static tm_status out_size(tm_context *context, const layout *l, int axis, int64_
 
 static tm_status infer(tm_context *context, int64_t *shape, layout l) {
   TM_TRY(check_layout(context, &l));
-  for (int axis = 0; axis < l.input->rank; axis++) TM_TRY(out_size(context, &l, axis, &shape[axis]));
+  for (int axis = 0; axis < l.input->rank; axis++)
+    TM_TRY(out_size(context, &l, axis, &shape[axis]));
   return TM_OK;
 }
 

@@ -12,7 +12,9 @@ tm_text tm_format(const int64_t *values, int count) {
                              i ? ", " : "", values[i]);
   }
   (void)snprintf(result.text + used, sizeof result.text - used, "%s)",
-                 i < count ? ", ..." : count == 1 ? "," : "");
+                 i < count    ? ", ..."
+                 : count == 1 ? ","
+                              : "");
   return result;
 }
 
@@ -151,7 +153,8 @@ tm_status tm_check_out(tm_context *context, const tm_tensor *out, const tm_tenso
   return tm_check_disjoint(context, "out", out, "input", input);
 }
 
-tm_status tm_check_out_size(tm_context *context, const tm_tensor *out, int rank, int axis, int64_t size) {
+tm_status tm_check_out_size(tm_context *context, const tm_tensor *out, int rank, int axis,
+                            int64_t size) {
   TM_REQUIRE(context, out->rank == rank && out->shape[axis] == size,
              "out has shape %s: expected %d axes, and the size %" PRId64 " on axis %d",
              TM_SHAPE(out), rank, size, axis);

@@ -81,7 +81,8 @@ tm_status tm_check_out(tm_context *context, const tm_tensor *out, const tm_tenso
                        bool may_cast);
 
 /* One size of an `out` whose rank has no limit. */
-tm_status tm_check_out_size(tm_context *context, const tm_tensor *out, int rank, int axis, int64_t size);
+tm_status tm_check_out_size(tm_context *context, const tm_tensor *out, int rank, int axis,
+                            int64_t size);
 
 /* tm_check_out for an op that keeps the shape and dtype. */
 tm_status tm_check_out_like(tm_context *context, const tm_tensor *out, const tm_tensor *input);

@@ -18,8 +18,13 @@ static tm_status depth_layout(tm_context *context, layout *l, const tm_tensor *i
   TM_TRY(tm_check_rank(context, "input", input, 3, 5, "a batch, channels and 1 to 3 spatial axes"));
   TM_REQUIRE(context, blocks->order == TM_DCR || blocks->order == TM_CRD,
              "order is %d: expected TM_DCR or TM_CRD", (int)blocks->order);
-  *l = (layout){input, to_space, "block", blocks->block, blocks->order,
-                blocks->channels_first ? 1 : input->rank - 1, blocks->channels_first ? 2 : 1,
+  *l = (layout){input,
+                to_space,
+                "block",
+                blocks->block,
+                blocks->order,
+                blocks->channels_first ? 1 : input->rank - 1,
+                blocks->channels_first ? 2 : 1,
                 input->rank - 2};
   return TM_OK;
 }
@@ -27,8 +32,9 @@ static tm_status depth_layout(tm_context *context, layout *l, const tm_tensor *i
 static tm_status pixel_layout(tm_context *context, layout *l, const tm_tensor *input,
                               const int64_t *factor, bool to_space) {
   TM_TRY(tm_check_rank(context, "input", input, 3, INT_MAX, "[..., C, H, W]"));
-  *l = (layout){input, to_space, to_space ? "upscale_factor" : "downscale_factor", {factor, 1},
-                TM_CRD, input->rank - 3, input->rank - 2, 2};
+  *l = (layout){input,           to_space, to_space ? "upscale_factor" : "downscale_factor",
+                {factor, 1},     TM_CRD,   input->rank - 3,
+                input->rank - 2, 2};
   return TM_OK;
 }
 

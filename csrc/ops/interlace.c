@@ -17,7 +17,8 @@ static tm_status check_interlace(tm_context *context, const tm_tensor *input,
              "offset has shape %s: expected [N, G] with N = %" PRId64, TM_SHAPE(offset),
              input->shape[0]);
   const int64_t weight_shape[] = {input->shape[0], input->shape[1], groups};
-  if (interlace->weight) TM_TRY(tm_check_shape(context, "weight", interlace->weight, weight_shape, 3));
+  if (interlace->weight)
+    TM_TRY(tm_check_shape(context, "weight", interlace->weight, weight_shape, 3));
   *channels = interlace->channels ? *interlace->channels : input->shape[2];
   TM_REQUIRE(context,
              groups > 0 && *channels > 0 && *channels <= input->shape[2] && *channels % groups == 0,

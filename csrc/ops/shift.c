@@ -47,7 +47,8 @@ static tm_status check_shifts(tm_context *context, const tm_tensor *out, const t
   for (int i = 0; i < entries(shifts); i++) {
     const tm_tensor *table = table_of(shifts, i);
     if (!table) continue;
-    if (!out) return tm_fail(context, TM_BAD_TYPE, "a shift is a tensor: expected integers in place");
+    if (!out)
+      return tm_fail(context, TM_BAD_TYPE, "a shift is a tensor: expected integers in place");
     TM_REQUIRE(context, ++tables <= TM_MAX_TABLES, "too many shift tensors: expected at most %d",
                TM_MAX_TABLES);
     TM_TRY(check_table(context, input, shifts, table));
@@ -101,7 +102,8 @@ static void describe_axes(tm_move *move, const tm_tensor *out, const tm_tensor *
     }
     tm_add_shifted_axis(move, size, out_step, step, offset, wrap);
     for (int i = 0; i < entries(shifts); i++)
-      if (moves(input, shifts, i, axis) && table_of(shifts, i)) tm_add_table(move, table_of(shifts, i));
+      if (moves(input, shifts, i, axis) && table_of(shifts, i))
+        tm_add_table(move, table_of(shifts, i));
   }
   for (int t = 0; t < move->tables; t++) {
     tm_axis *next = move->axis;

@@ -4,7 +4,8 @@
 #include "core/inplace.h"
 #include "ops/check.h"
 
-static void add_trailing_axes(tm_move *move, const tm_tensor *out, const tm_tensor *input, int first) {
+static void add_trailing_axes(tm_move *move, const tm_tensor *out, const tm_tensor *input,
+                              int first) {
   for (int axis = first; axis < input->rank; axis++)
     tm_add_axis(move, input->shape[axis], tm_step(out, axis), tm_step(input, axis));
 }
@@ -76,7 +77,8 @@ tm_status tm_temporal_shift(tm_context *context, const tm_tensor *out, const tm_
   const int64_t fold = channels / folds->fold_div;
   tm_move move;
   tm_move_init(&move, out, input);
-  tm_add_axis(&move, input->shape[0] / frames, frames * tm_step(out, 0), frames * tm_step(input, 0));
+  tm_add_axis(&move, input->shape[0] / frames, frames * tm_step(out, 0),
+              frames * tm_step(input, 0));
   tm_add_shifted_axis(&move, frames, tm_step(out, 0), tm_step(input, 0), 0, false);
   tm_add_axis(&move, channels, tm_step(out, 1), tm_step(input, 1))->stride[TM_CHANNEL] = fold > 0;
   add_trailing_axes(&move, out, input, 2);

@@ -146,7 +146,8 @@ tm_status tm_window_merge(tm_context *context, const tm_tensor *out, const tm_te
   tm_move_init(&move, out, input);
   tm_move_operand(&move, TM_RESIDUAL, residual);
   int64_t added_step[MAX_RANK] = {0};
-  for (int axis = 0; residual && axis < out->rank; axis++) added_step[axis] = tm_step(residual, axis);
+  for (int axis = 0; residual && axis < out->rank; axis++)
+    added_step[axis] = tm_step(residual, axis);
   int64_t window_step = g.count * tm_step(input, 0);
   int64_t flat_step = input->rank == 3 ? g.area * tm_step(input, 1) : 0;
   const int64_t batch_step[] = {tm_step(out, 0), window_step, added_step[0]};

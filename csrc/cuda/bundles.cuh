@@ -1,0 +1,203 @@
+// The arithmetic on bundles of eight elements. Dtypes are decided by branches that a whole block
+// takes together, so that their combinations do not multiply the kernels. Loading and widening are
+// separate steps, which lets several operands be in flight at once.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include "cuda/words.cuh"
+
+namespace tensormove {
+
+struct Floats {
+  float value[TM_BUNDLE];
+};
+
+// Eight fp32 numbers, or eight 16-bit ones in the first word.
+struct Packed {
+  Word word[2];
+};
+
+struct Global {
+  const char *data;
+
+  __device__ const char *at(int64_t offset) const { return data + offset; }
+  __device__ bool has_word(int64_t offset) const { return tm_address(at(offset)) % TM_WORD == 0; }
+  __device__ Word word(int64_t offset) const { return load_word(at(offset)); }
+};
+
+// `count` elements from `offset`, `step` bytes apart. The rest of the bundle is zero.
+template <class Memory, class Offset>
+__device__ __forceinline__ Packed load_bundle(const Memory &memory, tm_dtype dtype, Offset offset,
+                                              Offset step, int count) {
+  Packed p = {};
+  const bool whole = count == TM_BUNDLE && memory.has_word(offset);
+  if (dtype == TM_FLOAT16 || dtype == TM_BFLOAT16) {
+    if (whole && step == 2) {
+      p.word[0] = memory.word(offset);
+      return p;
+    }
+#pragma unroll
+    for (int i = 0; i < TM_BUNDLE; i++) {
+      if (i < count)
+        p.word[0].part[i / 2] |=
+            uint32_t{*reinterpret_cast<const uint16_t *>(memory.at(offset + i * step))}
+            << 16 * (i % 2);
+    }
+  } else if (whole && step == 4) {
+    p.word[0] = memory.word(offset);
+    p.word[1] = memory.word(offset + TM_WORD);
+  } else {
+#pragma unroll
+    for (int i = 0; i < TM_BUNDLE; i++)
+      if (i < count)
+        p.word[i / 4].part[i % 4] =
+            *reinterpret_cast<const uint32_t *>(memory.at(offset + i * step));
+  }
+  return p;
+}
+
+__device__ __forceinline__ Floats widen(const Packed &p, tm_dtype dtype) {
+  Floats f;
+  if (dtype == TM_BFLOAT16) {
+#pragma unroll
+    for (int i = 0; i < TM_BUNDLE; i++) {
+      const uint32_t pair = p.word[0].part[i / 2];
+      f.value[i] = __uint_as_float(i % 2 ? pair & 0xffff0000 : pair << 16);
+    }
+  } else if (dtype == TM_FLOAT16) {
+#pragma unroll
+    for (int i = 0; i < TM_BUNDLE; i++)
+      f.value[i] = __half2float(
+          __ushort_as_half(static_cast<uint16_t>(p.word[0].part[i / 2] >> 16 * (i % 2))));
+  } else {
+#pragma unroll
+    for (int i = 0; i < TM_BUNDLE; i++) f.value[i] = __uint_as_float(p.word[i / 4].part[i % 4]);
+  }
+  return f;
+}
+
+template <class Pair>
+__device__ __forceinline__ uint32_t bits_of(Pair pair) {
+  uint32_t bits;
+  memcpy(&bits, &pair, sizeof bits);
+  return bits;
+}
+
+__device__ __forceinline__ void store_bundle(char *at, tm_dtype dtype, int64_t step, int count,
+                                             const Floats &f) {
+  const bool whole = count == TM_BUNDLE && tm_address(at) % TM_WORD == 0;
+  if (dtype == TM_FLOAT32) {
+    if (whole && step == 4) {
+      reinterpret_cast<float4 *>(at)[0] = {f.value[0], f.value[1], f.value[2], f.value[3]};
+      reinterpret_cast<float4 *>(at)[1] = {f.value[4], f.value[5], f.value[6], f.value[7]};
+      return;
+    }
+#pragma unroll
+    for (int i = 0; i < TM_BUNDLE; i++)
+      if (i < count) *reinterpret_cast<float *>(at + i * step) = f.value[i];
+    return;
+  }
+  Word word;
+#pragma unroll
+  for (int i = 0; i < 4; i++) {
+    const float2 pair = {f.value[2 * i], f.value[2 * i + 1]};
+    word.part[i] = dtype == TM_FLOAT16 ? bits_of(__float22half2_rn(pair))
+                                       : bits_of(__float22bfloat162_rn(pair));
+  }
+  if (whole && step == 2) {
+    store_word(at, word);
+    return;
+  }
+#pragma unroll
+  for (int i = 0; i < TM_BUNDLE; i++)
+    if (i < count)
+      *reinterpret_cast<uint16_t *>(at + i * step) =
+          static_cast<uint16_t>(word.part[i / 2] >> 16 * (i % 2));
+}
+
+// Where a line starts in each operand. The source's offset is TM_FILLED for a line of zeros.
+struct Line {
+  int64_t offset[TM_OPERANDS];
+};
+
+__device__ __forceinline__ void locate_line(Line *line, const tm_map *map, int64_t index) {
+#pragma unroll 1
+  for (int i = 0; i < TM_OPERANDS; i++) line->offset[i] = tm_evaluate(map, map->offset[i], index);
+}
+
+// Whether any operand is fp64, which goes one element at a time.
+__host__ __device__ __forceinline__ bool has_doubles(const tm_map *map) {
+  bool any = false;
+  for (const tm_dtype dtype : map->dtype) any |= dtype == TM_FLOAT64;
+  return any;
+}
+
+// One bundle of one line of a move with arithmetic.
+struct Bundle {
+  const tm_map *map;
+  const tm_lines *plan;
+  const Line *line;
+  tm_bundle place;
+
+  __device__ int64_t offset(int operand) const {
+    return line->offset[operand] + place.first * plan->stride[operand];
+  }
+  __device__ int64_t step(int operand) const { return plan->lanes.size * plan->stride[operand]; }
+
+  __device__ __forceinline__ Packed load(int operand) const {
+    return load_bundle(Global{map->data[operand]}, map->dtype[operand], offset(operand),
+                       step(operand), place.count);
+  }
+
+  // A scale or a bias: small enough to be in cache, and often one number along the line.
+  __device__ __forceinline__ Floats load_small(int operand) const {
+    if (plan->stride[operand]) return widen(load(operand), map->dtype[operand]);
+    const Packed one = load_bundle(Global{map->data[operand]}, map->dtype[operand],
+                                   line->offset[operand], int64_t{0}, 1);
+    const float value = widen(one, map->dtype[operand]).value[0];
+    return {{value, value, value, value, value, value, value, value}};
+  }
+
+  __device__ __forceinline__ Packed load_residual() const {
+    return map->data[TM_RESIDUAL] ? load(TM_RESIDUAL) : Packed{};
+  }
+
+  __device__ __forceinline__ void finish(const Packed &source, const Packed &residual,
+                                         bool filled) const {
+    Floats f = widen(source, map->dtype[TM_SOURCE]);
+    if (map->data[TM_SCALE] && !filled) {
+      const Floats scale = load_small(TM_SCALE);
+#pragma unroll
+      for (int i = 0; i < TM_BUNDLE; i++) f.value[i] = __fmul_rn(f.value[i], scale.value[i]);
+    }
+    const auto add = [&f](const Floats &term) {
+#pragma unroll
+      for (int i = 0; i < TM_BUNDLE; i++) f.value[i] += term.value[i];
+    };
+    if (map->data[TM_BIAS]) add(load_small(TM_BIAS));
+    if (map->data[TM_RESIDUAL]) add(widen(residual, map->dtype[TM_RESIDUAL]));
+    store_bundle(map->data[TM_OUT] + offset(TM_OUT), map->dtype[TM_OUT], step(TM_OUT), place.count,
+                 f);
+  }
+
+  template <class Memory, class Offset>
+  __device__ __forceinline__ void finish_singly(const Memory &source, Offset start,
+                                                Offset source_step, bool filled) const {
+#pragma unroll 1
+    for (int i = 0; i < place.count; i++) {
+      char *at[TM_OPERANDS];
+#pragma unroll
+      for (int k = 0; k < TM_OPERANDS; k++) at[k] = map->data[k] + offset(k) + i * step(k);
+      at[TM_SOURCE] = const_cast<char *>(source.at(start + i * source_step));
+      if (filled) {
+        tm_store_real(at[TM_OUT], map->dtype[TM_OUT], 0);
+      } else {
+        tm_combine(map, at);
+      }
+    }
+  }
+};
+
+} // namespace tensormove

@@ -1,0 +1,124 @@
+// The kernels of temporal_interlace. A warp takes one job, and a block's warps take neighbouring
+// frames, so a frame that serves as two taps comes from memory once.
+#include "cuda/bundles.cuh"
+
+namespace tensormove {
+namespace {
+
+constexpr int WARPS = 8;
+constexpr int CELLS = 3 * TM_MAX_AXES; // the forms of three operands
+using TapArguments = Arguments<tm_taps, CELLS>;
+
+template <class Real>
+__device__ __forceinline__ Real warp_sum(Real value) {
+#pragma unroll
+  for (int distance = WARP / 2; distance > 0; distance /= 2)
+    value += __shfl_xor_sync(~0U, value, distance);
+  return value;
+}
+
+template <class Real, bool BACKWARD>
+__global__ void __launch_bounds__(WARPS *WARP)
+    blend_kernel(const __grid_constant__ TapArguments arguments) {
+  const tm_map *map = arguments.map();
+  const tm_taps *taps = &arguments.plan;
+  const tm_lines *lines = &taps->lines;
+  const int64_t number = int64_t{blockIdx.x} * WARPS + threadIdx.x / WARP;
+  if (number >= taps->jobs) return;
+  const tm_job job = tm_job_at(map, taps, number);
+  const tm_dtype dtype = map->dtype[TM_OUT];
+  const Real factor[] = {static_cast<Real>(job.factor[0]), static_cast<Real>(job.factor[1])};
+  const Real gain = static_cast<Real>(job.gain);
+  const auto step = [&](int operand) { return lines->lanes.size * lines->stride[operand]; };
+
+  Real sum[2] = {};
+#pragma unroll 1
+  for (int64_t bundle = job.begin + threadIdx.x % WARP; bundle < job.end; bundle += WARP) {
+    const int64_t row = tm_divide(bundle, &lines->bundles);
+    const tm_bundle place = tm_bundle_at(lines, bundle - row * lines->bundles.size);
+    const auto at = [&](tm_operand operand) {
+      return tm_operand_at(map, operand, row * lines->length) +
+             place.first * lines->stride[operand];
+    };
+    char *out = at(TM_OUT) + job.out;
+    const char *source = at(TM_SOURCE);
+    const char *saved = BACKWARD ? at(TM_SAVED) + job.saved : nullptr;
+    if constexpr (sizeof(Real) == sizeof(double)) {
+      for (int i = 0; i < place.count; i++) {
+        const char *from = source + i * step(TM_SOURCE);
+        const char *tap[] = {job.tap[0] < 0 ? nullptr : from + job.tap[0],
+                             job.tap[1] < 0 ? nullptr : from + job.tap[1]};
+        tm_blend(map, &job, out + i * step(TM_OUT), tap,
+                 BACKWARD ? saved + i * step(TM_SAVED) : nullptr, sum);
+      }
+    } else {
+      Packed packed[2] = {};
+#pragma unroll
+      for (int k = 0; k < 2; k++)
+        if (job.tap[k] >= 0)
+          packed[k] = load_bundle(Global{source}, dtype, job.tap[k], step(TM_SOURCE), place.count);
+      const Floats input =
+          BACKWARD
+              ? widen(load_bundle(Global{saved}, dtype, int64_t{0}, step(TM_SAVED), place.count),
+                      dtype)
+              : Floats{};
+      const Floats near = widen(packed[0], dtype);
+      const Floats far = widen(packed[1], dtype);
+      Floats result;
+#pragma unroll
+      for (int i = 0; i < TM_BUNDLE; i++) {
+        result.value[i] =
+            gain * (__fmul_rn(factor[0], near.value[i]) + __fmul_rn(factor[1], far.value[i]));
+        sum[0] += near.value[i] * input.value[i];
+        sum[1] += far.value[i] * input.value[i];
+      }
+      store_bundle(out, dtype, step(TM_OUT), place.count, result);
+    }
+  }
+  if (!BACKWARD) return;
+  const Real totals[] = {warp_sum(sum[0]), warp_sum(sum[1])};
+  if (threadIdx.x % WARP == 0)
+    reinterpret_cast<double2 *>(taps->products)[number] = {totals[0], totals[1]};
+}
+
+// A block finishes one group of one clip, and its warps share the frames.
+__global__ void __launch_bounds__(WARPS *WARP)
+    finish_kernel(const __grid_constant__ TapArguments arguments) {
+  const tm_taps *taps = &arguments.plan;
+  const int lane = static_cast<int>(threadIdx.x % WARP);
+  const int warp = static_cast<int>(threadIdx.x / WARP);
+  const int64_t pair = blockIdx.x;
+  const int64_t n = tm_divide(pair, &taps->groups);
+  const int64_t g = pair - n * taps->groups.size;
+  const tm_split split = tm_split_offset(arguments.map(), taps, n, g);
+  double sum = 0;
+  for (int64_t t = warp; t < taps->frames.size; t += WARPS) {
+    const double partial[] = {tm_sum_products(taps, pair, &split, t, 0, lane, WARP),
+                              tm_sum_products(taps, pair, &split, t, 1, lane, WARP)};
+    const double product[] = {warp_sum(partial[0]), warp_sum(partial[1])};
+    if (lane == 0) sum += tm_finish_frame(taps, &split, n, t, g, product);
+  }
+  double *sums = reinterpret_cast<double *>(shared_memory());
+  if (lane == 0) sums[warp] = sum;
+  __syncthreads();
+  if (threadIdx.x > 0) return;
+  for (int other = 1; other < WARPS; other++) sum += sums[other];
+  tm_cube_store(&taps->offset_grad, n, 0, g, sum);
+}
+
+} // namespace
+} // namespace tensormove
+
+tm_status tm_cuda_interlace(tm_context *context, const tm_map *map, const tm_taps *taps) {
+  using namespace tensormove;
+  const bool wide = tm_is_double(map);
+  const Grid grid = {tm_ceil_div(taps->jobs, WARPS), int64_t{WARPS} * WARP, 0};
+  if (!taps->backward)
+    return launch(context, wide ? blend_kernel<double, false> : blend_kernel<float, false>, grid,
+                  map, taps);
+  if (taps->jobs > 0)
+    TM_TRY(launch(context, wide ? blend_kernel<double, true> : blend_kernel<float, true>, grid, map,
+                  taps));
+  return launch(context, finish_kernel,
+                {taps->clips * taps->groups.size, grid.threads, WARPS * sizeof(double)}, map, taps);
+}

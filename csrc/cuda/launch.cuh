@@ -1,0 +1,56 @@
+// Passes a plan and a map to a kernel. Launches get slower with the size of their arguments, so the
+// map is cut off after CELLS cells.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstring>
+
+#include "core/launch.h"
+
+namespace tensormove {
+
+constexpr int FEW_CELLS = 24; // enough for any ordinary call of the run and line kernels
+constexpr int WARP = 32;
+
+template <class Plan, int CELLS>
+struct Arguments {
+  Plan plan;
+  alignas(tm_map) char bytes[offsetof(tm_map, cell) + CELLS * sizeof(tm_cell)];
+
+  __device__ const tm_map *map() const { return reinterpret_cast<const tm_map *>(bytes); }
+};
+
+inline tm_status check(tm_context *context, cudaError_t error) {
+  if (error == cudaSuccess) return TM_OK;
+  cudaGetLastError(); // reported here, so later calls must not find it
+  return tm_fail(context, TM_DEVICE_ERROR, "CUDA error: %s", cudaGetErrorString(error));
+}
+
+struct Grid {
+  int64_t blocks;
+  int64_t threads;
+  int64_t shared_bytes;
+};
+
+template <class Plan, int CELLS>
+tm_status launch(tm_context *context, void (*kernel)(Arguments<Plan, CELLS>), Grid grid,
+                 const tm_map *map, const Plan *plan) {
+  if (grid.blocks > INT32_MAX)
+    return tm_fail(context, TM_BAD_VALUE, "the tensor is too large for one CUDA launch");
+  Arguments<Plan, CELLS> arguments;
+  arguments.plan = *plan;
+  std::memcpy(arguments.bytes, map, offsetof(tm_map, cell) + map->cells * sizeof(tm_cell));
+  void *pointer = &arguments;
+  return check(context,
+               cudaLaunchKernel(kernel, dim3(grid.blocks), dim3(grid.threads), &pointer,
+                                grid.shared_bytes, static_cast<cudaStream_t>(context->stream)));
+}
+
+// The block's dynamic shared memory.
+__device__ __forceinline__ char *shared_memory() {
+  extern __shared__ uint4 memory[];
+  return reinterpret_cast<char *>(memory);
+}
+
+} // namespace tensormove

@@ -1,0 +1,212 @@
+// The run kernel. A block moves one chunk of the tape of rows. First its threads locate the chunk's
+// runs, one each, so that the cost of the map is paid per run and not per word. Then each thread
+// assembles four aligned words of the output from aligned loads, and stores them once it holds all
+// four. That gap is where the in-place orders wait.
+#include "cuda/words.cuh"
+
+namespace tensormove {
+namespace {
+
+constexpr int WORDS = TM_WORDS_PER_THREAD;
+constexpr int MAX_THREADS = TM_MAX_CHUNK / (WORDS * TM_WORD);
+
+// Positions count from the chunk's first word.
+struct Run {
+  int begin, end;
+  const char *from; // where position 0 would be in the source; null for fill
+  char *to;
+};
+
+struct Chunk {
+  int64_t origin, first_row;
+  int begin, end;
+  int second_row; // its position
+  int runs;
+};
+
+__device__ Chunk find_chunk(const tm_map *map, const tm_runs *plan, int64_t ticket) {
+  const int64_t number = tm_chunk_of_ticket(plan, ticket);
+  const int64_t begin = tm_chunk_start(plan, number);
+  const int64_t end = tm_chunk_start(plan, number + 1);
+  Chunk chunk;
+  chunk.begin =
+      plan->dense ? static_cast<int>(tm_address(map->data[TM_OUT]) + begin) & (TM_WORD - 1) : 0;
+  chunk.origin = begin - chunk.begin;
+  chunk.end = static_cast<int>(end - chunk.origin);
+  chunk.first_row = tm_divide(begin, &plan->pitch);
+  chunk.second_row =
+      static_cast<int>(tm_min((chunk.first_row + 1) * plan->pitch.size - chunk.origin, INT32_MAX));
+  chunk.runs =
+      static_cast<int>(tm_divide(end - 1, &plan->pitch) - chunk.first_row + 1) * plan->pieces;
+  return chunk;
+}
+
+__device__ Run locate_run(const tm_map *map, const tm_runs *plan, const Chunk &chunk, int number) {
+  const int nth_row = plan->pieces == 1 ? number : number / plan->pieces;
+  const int64_t row = chunk.first_row + nth_row;
+  const tm_piece piece = tm_piece_at(map, plan, row, number - nth_row * plan->pieces);
+  int64_t start = row * plan->pitch.size - chunk.origin;
+  Run run;
+  run.to = map->data[TM_OUT] + chunk.origin;
+  if (!plan->dense) {
+    char *out = tm_operand_at(map, TM_OUT, row * plan->line);
+    start += tm_address(out) & (TM_WORD - 1);
+    run.to = out - start;
+  }
+  run.begin = static_cast<int>(tm_clamp(start + piece.begin, chunk.begin, chunk.end));
+  run.end = static_cast<int>(tm_clamp(start + piece.end, chunk.begin, chunk.end));
+  const int64_t source = tm_source_offset(map, TM_ALL_COORDS, piece.index);
+  run.from = source < 0 ? nullptr : map->data[TM_SOURCE] + source - (start + piece.begin);
+  return run;
+}
+
+// Whether the aligned words that hold these bytes reach outside the source.
+__device__ bool overhangs(const tm_map *map, const char *begin, const char *end) {
+  return (tm_address(begin) & -TM_WORD) < tm_address(map->source_begin) ||
+         ((tm_address(end) + TM_WORD - 1) & -TM_WORD) > tm_address(map->source_end);
+}
+
+__device__ __noinline__ Word load_bytewise(const char *at, int begin, int end) {
+  Word word = {};
+#pragma unroll
+  for (int i = 0; i < TM_WORD; i++)
+    if (i >= begin && i < end)
+      word.part[i / 4] |= uint32_t{static_cast<uint8_t>(at[i])} << 8 * (i % 4);
+  return word;
+}
+
+// The loads for one word, still in flight.
+struct Fetch {
+  Word low, high;
+  int skip;
+};
+
+template <bool ALIGNED>
+__device__ __forceinline__ Fetch fetch(const tm_map *map, const Run &run, int position,
+                                       bool at_edge) {
+  Fetch f = {{{map->fill[0], map->fill[1], map->fill[2], map->fill[3]}}, {}, 0};
+  const int begin = max(run.begin - position, 0);
+  const int end = min(run.end - position, int{TM_WORD});
+  if (!run.from || begin >= end) return f;
+  const char *at = run.from + position;
+  if (ALIGNED) {
+    f.low = load_word(at);
+  } else if (at_edge && overhangs(map, at + begin, at + end)) {
+    f.low = load_bytewise(at, begin, end);
+  } else {
+    f.skip = static_cast<int>(tm_address(at)) & (TM_WORD - 1);
+    if (f.skip + begin < TM_WORD) f.low = load_word(at - f.skip);
+    if (f.skip + end > TM_WORD) f.high = load_word(at - f.skip + TM_WORD);
+  }
+  return f;
+}
+
+// A ticket is taken by a running block, which loads without waiting for anything. So the wait ends
+// however few blocks are resident, and whatever else is on the GPU.
+__device__ void wait_for_readers(const tm_runs *plan, int64_t ticket) {
+  volatile uint32_t *loaded = plan->flags + 1;
+  if (threadIdx.x == 0) {
+    __threadfence();
+    loaded[ticket] = 1;
+  }
+  for (int64_t reader = ticket - plan->near - threadIdx.x; reader >= tm_max(0, ticket - plan->far);
+       reader += blockDim.x) {
+    while (!loaded[reader]) {
+    }
+    __threadfence();
+  }
+  __syncthreads();
+}
+
+template <bool ALIGNED, int CELLS>
+__global__ void __launch_bounds__(MAX_THREADS)
+    runs_kernel(const __grid_constant__ Arguments<tm_runs, CELLS> arguments) {
+  const tm_map *map = arguments.map();
+  const tm_runs *plan = &arguments.plan;
+  const int threads = static_cast<int>(blockDim.x);
+  const int thread = static_cast<int>(threadIdx.x);
+  Run *table = reinterpret_cast<Run *>(shared_memory() + TM_WORD);
+
+  uint32_t ticket = blockIdx.x;
+  if (plan->order == TM_SLIDE) {
+    uint32_t *taken = reinterpret_cast<uint32_t *>(shared_memory());
+    if (thread == 0) *taken = atomicAdd(plan->flags, 1);
+    __syncthreads();
+    ticket = *taken;
+  }
+
+  const Chunk chunk = find_chunk(map, plan, ticket);
+  bool at_edge = false;
+#pragma unroll 1
+  for (int i = thread; i < chunk.runs; i += threads) {
+    const Run run = table[i] = locate_run(map, plan, chunk, i);
+    at_edge |= !ALIGNED && run.from && overhangs(map, run.from + run.begin, run.from + run.end);
+  }
+  if (thread == threads - 1) table[chunk.runs] = {INT32_MAX, INT32_MAX, nullptr, nullptr};
+  at_edge = __syncthreads_or(at_edge);
+
+  Fetch fetched[WORDS];
+  int first[WORDS];
+#pragma unroll
+  for (int w = 0; w < WORDS; w++) {
+    const int position = (w * threads + thread) * TM_WORD;
+    int i = position < chunk.second_row
+                ? 0
+                : 1 + tm_divide_small(position - chunk.second_row, &plan->pitch);
+    i = position < chunk.end ? i * plan->pieces : chunk.runs;
+    while (table[i].end <= position) i++;
+    first[w] = i;
+    fetched[w] = fetch<ALIGNED>(map, table[i], position, at_edge);
+  }
+
+  Word words[WORDS];
+  int end[WORDS];
+#pragma unroll
+  for (int w = 0; w < WORDS; w++) {
+    const int position = (w * threads + thread) * TM_WORD;
+    words[w] = ALIGNED ? fetched[w].low : join(fetched[w].low, fetched[w].high, fetched[w].skip);
+    end[w] = table[first[w]].end - position;
+#pragma unroll 1
+    for (const Run *run = &table[first[w] + 1];
+         !ALIGNED && end[w] < TM_WORD && run->begin < position + TM_WORD; run++) {
+      if (run->begin == run->end) continue;
+      const Fetch f = fetch<false>(map, *run, position, at_edge);
+      words[w] = blend(words[w], join(f.low, f.high, f.skip), run->begin - position);
+      end[w] = run->end - position;
+    }
+  }
+
+  if (plan->order != TM_COPY) __syncthreads();
+  if (plan->order == TM_SLIDE) wait_for_readers(plan, ticket);
+
+#pragma unroll
+  for (int w = 0; w < WORDS; w++) {
+    const int position = (w * threads + thread) * TM_WORD;
+    const Run &run = table[first[w]];
+    const int begin = max(run.begin - position, 0);
+    if (ALIGNED) {
+      if (begin == 0) store_word(run.to + position, words[w]);
+    } else if (begin < min(end[w], int{TM_WORD})) {
+      store_bytes(run.to + position, words[w], begin, min(end[w], int{TM_WORD}));
+    }
+  }
+}
+
+} // namespace
+} // namespace tensormove
+
+tm_status tm_cuda_runs(tm_context *context, const tm_map *map, const tm_runs *runs) {
+  using namespace tensormove;
+  if (runs->order == TM_SLIDE) {
+    TM_TRY(check(context, cudaMemsetAsync(runs->flags, 0, (runs->count + 1) * sizeof(uint32_t),
+                                          static_cast<cudaStream_t>(context->stream))));
+  }
+  const Grid grid = {runs->count,
+                     tm_round_up(tm_ceil_div(tm_words_per_chunk(map, runs), WORDS), WARP),
+                     TM_WORD + (tm_runs_per_chunk(runs) + 1) * int64_t{sizeof(Run)}};
+  if (map->cells > FEW_CELLS)
+    return launch(context, runs_kernel<false, TM_MAX_CELLS>, grid, map, runs);
+  return launch(context,
+                map->unit == TM_WORD ? runs_kernel<true, FEW_CELLS> : runs_kernel<false, FEW_CELLS>,
+                grid, map, runs);
+}

@@ -1,0 +1,75 @@
+// Byte surgery on 16-byte words, in registers.
+#pragma once
+
+#include "cuda/launch.cuh"
+
+namespace tensormove {
+
+struct alignas(TM_WORD) Word {
+  uint32_t part[4];
+};
+
+__device__ __forceinline__ Word load_word(const char *at) {
+  const uint4 value = *reinterpret_cast<const uint4 *>(at);
+  return {{value.x, value.y, value.z, value.w}};
+}
+
+__device__ __forceinline__ void store_word(char *at, const Word &word) {
+  *reinterpret_cast<uint4 *>(at) = {word.part[0], word.part[1], word.part[2], word.part[3]};
+}
+
+// Bytes [skip, skip + 16) of five parts, for skip < 4.
+__device__ __forceinline__ Word skip_bytes(const uint32_t (&parts)[5], int skip) {
+  Word word;
+#pragma unroll
+  for (int i = 0; i < 4; i++) word.part[i] = __funnelshift_r(parts[i], parts[i + 1], 8 * skip);
+  return word;
+}
+
+// Bytes [skip, skip + 16) of two words, for skip < 16.
+__device__ __forceinline__ Word join(const Word &low, const Word &high, int skip) {
+  const uint32_t all[] = {low.part[0],  low.part[1],  low.part[2],  low.part[3],
+                          high.part[0], high.part[1], high.part[2], high.part[3]};
+  uint32_t six[6];
+  uint32_t five[5];
+#pragma unroll
+  for (int i = 0; i < 6; i++) six[i] = skip & 8 ? all[i + 2] : all[i];
+#pragma unroll
+  for (int i = 0; i < 5; i++) five[i] = skip & 4 ? six[i + 1] : six[i];
+  return skip_bytes(five, skip & 3);
+}
+
+// The first `keep` bytes of `low`, then the rest of `high`.
+__device__ __forceinline__ Word blend(const Word &low, const Word &high, int keep) {
+  Word word;
+#pragma unroll
+  for (int i = 0; i < 4; i++) {
+    const uint32_t mask = __funnelshift_lc(0, ~0U, max(8 * keep - 32 * i, 0));
+    word.part[i] = (low.part[i] & ~mask) | (high.part[i] & mask);
+  }
+  return word;
+}
+
+// Stores bytes [begin, end) of a word at an aligned address.
+__device__ __forceinline__ void store_bytes(char *at, const Word &word, int begin, int end) {
+  if (end - begin == TM_WORD) {
+    store_word(at, word);
+    return;
+  }
+#pragma unroll
+  for (int i = 0; i < 4; i++)
+    if (begin <= 4 * i && 4 * i + 4 <= end) reinterpret_cast<uint32_t *>(at)[i] = word.part[i];
+  if (((begin | end) & 3) == 0) return;
+  const auto store_loose = [&](int from, int to) {
+    const uint32_t part = from & 8 ? (from & 4 ? word.part[3] : word.part[2])
+                                   : (from & 4 ? word.part[1] : word.part[0]);
+#pragma unroll
+    for (int i = from; i < from + 3; i++)
+      if (i < to) at[i] = static_cast<char>(part >> 8 * (i & 3));
+  };
+  const int head_end = min((begin + 3) & ~3, end);
+  store_loose(begin, head_end);
+  store_loose(max(end & ~3, head_end), end);
+}
+
+} // namespace tensormove
