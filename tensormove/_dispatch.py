@@ -91,7 +91,10 @@ def _convert_and_call(name: str, args: list[Any]) -> Tensor:
     op, parameters = _OVERLOADS[overload]
     args = [converter.convert(parameters[i], arg) for i, arg in enumerate(args)]
     if out is not None:
-        op(*args, out=converter.convert(parameters[-1], out))
+        out = converter.convert(parameters[-1], out)
+        if is_dynamo_compiling():  # Dynamo refuses a strided `out`, and later drops this buffer
+            return out.copy_(op(*args, out=out.new_empty(out.shape)))
+        op(*args, out=out)
         return out
     result: Tensor | None = op(*args)
     return args[0] if result is None else result
