@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.24)
+project(tensormove_checks LANGUAGES C)
+
+set(BUILD_SHARED_LIBS OFF)
+add_compile_options(-g -Wall -Wextra -Werror)
+add_subdirectory(../../csrc library)
+
+find_package(Threads REQUIRED)
+add_library(trials OBJECT blocks.c draw.c judge.c shifts.c tensors.c video.c windows.c)
+target_link_libraries(trials PUBLIC tensormove::tensormove Threads::Threads m)
+
+add_executable(seeded seeded.c)
+target_link_libraries(seeded PRIVATE trials)
+
+if(CMAKE_C_FLAGS MATCHES "fuzzer-no-link")
+  # Coverage of the oracle's inner loops would only slow the search down.
+  set_source_files_properties(tensors.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
+  add_executable(fuzz)
+  target_link_libraries(fuzz PRIVATE trials)
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+endif()
