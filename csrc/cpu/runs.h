@@ -57,6 +57,9 @@ static void move_tape(const tm_cpu_job *job, int64_t begin, int64_t end, route w
       const int64_t low = tm_max(piece.begin, begin - start);
       const int64_t high = tm_min(piece.end, end - start);
       if (low >= high) continue;
+      /* Each group has its own shift, so its stretch may end sooner. */
+      if (p > 0 && count > 1 && map->groups)
+        count = tm_min(count, tm_stretch(map, &job->rows, piece.index));
       run *r = &pieces[used++];
       r->bytes = high - low;
       r->to = way == SOURCE_TO_BUFFER ? buffer + (start + low - begin) : out + low;
