@@ -65,12 +65,27 @@ def _parser() -> argparse.ArgumentParser:
         help="the last two compile each block, for one image size and for several",
     )
     models.add_argument("--batch", type=int, help="default: 128 on CUDA, 8 on the CPU")
+
+    summary = "a roll along a sharded axis, on the CPU"
+    sharded = commands.add_parser("sharded", help=summary, description=summary)
+    sharded.set_defaults(device="cpu", threads=1)
+    sharded.add_argument("--ranks", type=int, choices=[2, 4, 8], default=4)
+    sharded.add_argument("--json", type=Path, metavar="FILE", help="write all figures here")
+
+    chart = commands.add_parser("chart", help="draw the JSON of `rows`")
+    chart.add_argument("source", type=Path)
+    chart.add_argument("picture", type=Path, help="a .png or .svg file to write")
     return parser
 
 
 def main() -> int:
     parser = _parser()
     options = parser.parse_args()
+    # Only the command that runs is imported, since some need torchvision or matplotlib.
+    module = importlib.import_module(f"benchmarks.{options.command}")
+    if options.command == "chart":
+        module.draw(options.source, options.picture)
+        return 0
     if options.fresh and (options.device != "cpu" or set(options.peers) - {"eager"}):
         parser.error("--fresh needs --device cpu, and takes no compiled peers")
     torch.set_num_threads(options.threads)
@@ -79,7 +94,7 @@ def main() -> int:
     machine = _timing.describe(options.device)
     print(machine)
     start = time.monotonic()
-    results = importlib.import_module(f"benchmarks.{options.command}").run(options)
+    results = module.run(options)
     errors = [f"{r.name} {r.call}: {e}" for r in results for e in getattr(r, "errors", ())]
     print(
         f"\n{time.monotonic() - start:.0f} s, {len(errors)} failures",

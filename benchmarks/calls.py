@@ -1,10 +1,15 @@
 """Wall time of a call on a tiny tensor, where only the overhead counts."""
 
+import ctypes
 import re
+import subprocess
+import tempfile
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -21,6 +26,7 @@ class Overhead:
     name: str
     python_seconds: float
     script_seconds: float
+    c_seconds: float | None  # for the calls in calls.c, which allocate no result
 
 
 def run(options: Namespace) -> list[Overhead]:
@@ -33,13 +39,17 @@ def run(options: Namespace) -> list[Overhead]:
         "roll, two axes": ("tensormove.roll", (image, (1, 1), (2, 3))),
     }
     calls |= {op: (f"tensormove.{op}", args) for op, args in samples.items()}
-    print(f"{'us per call':22}{'Python':>8}{'TorchScript':>13}")
+    print(f"{'us per call':22}{'Python':>8}{'TorchScript':>13}{'C':>8}")
+    repeat = _compile_c_calls()
     results = []
     for name, (function, args) in calls.items():
         if name.startswith("torch.") or re.search(options.filter, name):
             python, script = _time(function, args, options.device)
-            print(f"{name:22}{python * 1e6:8.2f}{script * 1e6:13.2f}")
-            results.append(Overhead(name, python, script))
+            c = _time_c(repeat, name, image)
+            print(
+                f"{name:22}{python * 1e6:8.2f}{script * 1e6:13.2f}", f"{c * 1e6:7.2f}" if c else ""
+            )
+            results.append(Overhead(name, python, script, c))
     return results
 
 
@@ -48,7 +58,8 @@ def _time(function: str, args: Sequence[Any], device: str) -> tuple[float, float
     tensors = {f"x{at}": arg for at, arg in enumerate(args) if isinstance(arg, Tensor)}
     words = (f"x{at}" if isinstance(arg, Tensor) else repr(arg) for at, arg in enumerate(args))
     line, names = f"{function}({', '.join(words)})", ", ".join(tensors)
-    with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # TorchScript is deprecated
         unit = torch.jit.CompilationUnit(f"def f({names}):\n  return {line}\n", _frames_up=1)
     scope = {"torch": torch, "tensormove": tensormove, "f": unit.f, **tensors}
     python, script = (eval(f"lambda: {source}", scope) for source in (line, f"f({names})"))
@@ -56,3 +67,25 @@ def _time(function: str, args: Sequence[Any], device: str) -> tuple[float, float
         _timing.wall_seconds(python, device, _REPEATS),
         _timing.wall_seconds(script, device, _REPEATS),
     )
+
+
+def _compile_c_calls() -> Any:
+    source = Path(__file__).with_suffix(".c")
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["-O2", "-shared", "-fPIC", f"-I{source.parents[1]}/csrc/include"]
+        library = f"{folder}/calls.so"
+        subprocess.run(["cc", *flags, source, tensormove.library_path(), "-o", library], check=True)
+        repeat = ctypes.CDLL(library).repeat
+    repeat.argtypes = [ctypes.c_char_p, ctypes.c_int, ctypes.c_bool, *[ctypes.c_void_p] * 4]
+    return repeat
+
+
+def _time_c(repeat: Any, name: str, image: Tensor) -> float | None:
+    buffers = (image, torch.zeros_like(image), image.new_empty(16 << 20, dtype=torch.uint8))
+    stream = torch.cuda.current_stream().cuda_stream if image.is_cuda else None
+    pointers = [buffer.data_ptr() for buffer in buffers]
+    calls = partial(repeat, name.encode(), _REPEATS, image.is_cuda, stream, *pointers)
+    status = calls()
+    if status > 0:
+        raise RuntimeError(f"the C API refused {name} with status {status}")
+    return _timing.wall_seconds(calls, image.device.type, 1) / _REPEATS if status == 0 else None

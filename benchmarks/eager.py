@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-Ints = int | Sequence[int]
+Ints = int | tuple[int, ...]
 Pairs = Sequence[Sequence[int]]
 
 fftshift = torch.fft.fftshift
