@@ -1,7 +1,7 @@
 """The output step of a diffusers transformer block: tokens to an image, plus the residual."""
 
 import torch
-from diffusers import Transformer2DModel
+from diffusers.models.transformers.transformer_2d import Transformer2DModel
 from torch import Tensor, nn
 
 import tensormove

@@ -21,7 +21,7 @@ def survivors(block: tv.SwinTransformerBlock, branch: Tensor, batch: int) -> Ten
     return drop(branch.new_ones(batch)) if drop.training and drop.p > 0 else None
 
 
-def split_heads(attn: tv.ShiftedWindowAttention, windows: Tensor) -> tuple[Tensor, ...]:
+def split_heads(attn: tv.ShiftedWindowAttention, windows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     qkv = attn.qkv(windows.flatten(1, 2)).unflatten(-1, (3, attn.num_heads, -1))
     qkv = qkv.permute(2, 0, 3, 1, 4)
     return qkv[0], qkv[1], qkv[2]

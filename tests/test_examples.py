@@ -1,6 +1,11 @@
 """Each example's model gives the outputs and gradients of the model that it replaces."""
 
 import copy
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -9,8 +14,6 @@ import tensormove
 from examples import kv_window
 from tensormove import reference
 
-DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
-pytestmark = pytest.mark.parametrize("device", DEVICES)
 either_precision = pytest.mark.parametrize("autocast", [False, True], ids=["fp64", "autocast"])
 
 
@@ -98,3 +101,22 @@ def test_kv_window(device):
     assert kv_window.peak_bytes(lambda: kv_window.usual(wanted, token), device) >= cache.nbytes
     assert kv_window.peak_bytes(lambda: kv_window.in_place(cache, token), device) <= 16 << 20
     assert torch.equal(cache, wanted)
+
+
+def test_sharded_under_torchrun():
+    root = Path(__file__).parents[1]
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    launch = (
+        f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
+    )
+    done = subprocess.run(
+        [sys.executable, *launch.split(), "-m", "examples.sharded"],
+        cwd=root,
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "2 ranks, (Shard(dim=1),)" in done.stdout
