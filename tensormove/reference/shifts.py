@@ -5,57 +5,67 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ._common import Ints, ceil_div, laid_out_like, modulus, on_bits, per_axis, where, wrap
+from ._common import (
+    Ints,
+    ceil_div,
+    laid_out_like,
+    modulus,
+    on_bits,
+    per_axis,
+    positions,
+    where,
+    wrap,
+)
 
 Shifts = int | Tensor | Sequence[int | Tensor]
 
 
-def _leading(table: Tensor, input: Tensor) -> Tensor:
-    """Lines a table of shifts up with the input's leading axes."""
+def _leading(table: Tensor, dim: int, input: Tensor) -> Tensor:
+    """Lines a table of shifts up with the input's leading axes, as far as `dim` at least."""
     table = table.to(input.device, torch.int64)
-    return table.reshape(*table.shape, *[1] * (input.ndim - table.ndim))
+    return table.reshape((*table.shape, *[1] * (dim + 1 - table.ndim)))
 
 
 def _sources(input: Tensor, amount: int | Tensor, dim: int, reverse: bool) -> Tensor:
     """Where each position reads from. `amount` is at most the axis's size, so nothing overflows."""
-    index = torch.arange(input.shape[dim], device=input.device)
-    if isinstance(amount, Tensor):
-        index = _along(index, dim, input)
+    ndim = amount.ndim if isinstance(amount, Tensor) else dim + 1
+    index = positions(input.shape[dim], dim, ndim, input.device)
     return index + amount if reverse else index - amount
 
 
-def _along(index: Tensor, dim: int, input: Tensor) -> Tensor:
-    return index.view([index.shape[0] if d == dim % input.ndim else 1 for d in range(input.ndim)])
-
-
-def _read(input: Tensor, dim: int, index: Tensor) -> Tensor:
-    if index.ndim == 1:
-        return on_bits(lambda x: x.index_select(dim, index), input)
-    return on_bits(lambda x: x.gather(dim, index.expand(x.shape)), input)
+def _read(input: Tensor, dim: int, index: Tensor, by_table: bool) -> Tensor:
+    if not by_table:
+        return on_bits(lambda x: x.index_select(dim, index.flatten()), input)
+    # Not `gather`, which passes 16-bit floats through float32 and so changes their NaNs.
+    indices = tuple(
+        index if d == dim else positions(input.shape[d], d, index.ndim, input.device)
+        for d in range(index.ndim)
+    )
+    return on_bits(lambda x: x[indices], input)
 
 
 def roll_axis(input: Tensor, amount: int | Tensor, dim: int, reverse: bool) -> Tensor:
-    period = modulus(input.shape[dim])
+    dim, period = dim % input.ndim, modulus(input.shape[dim])
     if isinstance(amount, Tensor):
-        amount = _leading(amount, input) % torch.full((), period, device=input.device)
+        amount = _leading(amount, dim, input) % torch.full((), period, device=input.device)
     else:
         amount = amount % period
-    return _read(input, dim, wrap(_sources(input, amount, dim, reverse) + period, period))
+    source = wrap(_sources(input, amount, dim, reverse) + period, period)
+    return _read(input, dim, source, isinstance(amount, Tensor))
 
 
 def shift_axis(
     input: Tensor, amount: int | Tensor, dim: int, reverse: bool, fill_value: complex = 0
 ) -> Tensor:
-    size = input.shape[dim]
+    dim, size = dim % input.ndim, input.shape[dim]
     if isinstance(amount, Tensor):
-        amount = _leading(amount, input).clamp(-size, size)
+        amount = _leading(amount, dim, input).clamp(-size, size)
     else:
         amount = torch.sym_max(torch.sym_min(amount, size), -size)
     source = _sources(input, amount, dim, reverse)
+    values = _read(input, dim, source.clamp(0, size - 1), isinstance(amount, Tensor))
     valid = (source >= 0) & (source < size)
-    if valid.ndim == 1:
-        valid = _along(valid, dim, input)
-    return where(valid, _read(input, dim, source.clamp(0, size - 1)), fill_value)
+    return where(valid[(..., *[None] * (input.ndim - valid.ndim))], values, fill_value)
 
 
 def roll(
