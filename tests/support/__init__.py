@@ -1,0 +1,1 @@
+"""What the tests share: descriptions of calls, memory layouts, and checks against the oracle."""

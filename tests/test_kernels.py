@@ -1,0 +1,120 @@
+"""Each kind of kernel is chosen where it should be, and is right there.
+
+The tests marked `kernels` are few enough to run under a sanitizer. Their inputs fill their
+storages exactly, so with PYTORCH_NO_CUDA_MEMORY_CACHING=1 any access past an end is caught.
+"""
+
+import random
+
+import pytest
+import torch
+from records import BY_NAME, COPYING, IN_PLACE, each
+from support.calls import ONE_OF_EACH_SIZE, call, data, floats, table
+from support.checks import (
+    COPYING_KERNELS,
+    assert_same_gradients,
+    check,
+    every_kernel,
+    instruction_sets,
+)
+from support.layouts import channels_last, guarded
+
+from tensormove import _tuning
+
+BF16, U8 = torch.bfloat16, torch.uint8
+
+FITTING = {
+    "runs-rolled-image": call.roll(data(4, 28, 28, 96, dtype=BF16), (-3, -3), (1, 2)),
+    "runs-unaligned-rows": call.roll(data(64, 4099, dtype=U8), 37, 1),
+    "runs-table": call.tin_shift(data(2, 8, 8, 784), table([[1, 0, -1, 2], [0, -2, 1, 1]])),
+    "runs-residual": call.window_merge(
+        floats(32, 7, 7, 96, dtype=BF16), (28, 28), 3, residual=floats(2, 28, 28, 96)
+    ),
+    "slabs-rgb": call.batch_to_space(data(16, 54, 96, 3, dtype=U8), 2),
+    "slabs-small-planes": call.roll(data(16, 256, 7, 7, dtype=BF16), (3, 3), (2, 3)),
+    "slabs-interleave": call.pixel_shuffle(data(2, 32, 64, 64, dtype=BF16), 2),
+    "tiles-transposition": call.spatial2seqlen(data(2, 160, 32, 32, dtype=BF16)),
+    "tiles-residual": call.seqlen2spatial(floats(2, 900, 100), floats(100), floats(2, 100, 30, 30)),
+    "hold-rows": call.roll_(data(128, 1024), 37, -1),
+    "hold-folds": call.temporal_shift_(channels_last(data(16, 200, 7, 7, dtype=BF16)), 8),
+    "interlace-clips": call.temporal_interlace(
+        floats(2, 8, 16, 784), floats(2, 4), floats(2, 8, 4)
+    ),
+}
+
+
+def _reported(kernel, device):
+    return "tiles" if (kernel, device) == ("slabs", "cuda") else kernel
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("case", FITTING)
+def test_the_fitting_kernel_is_chosen(case, device):
+    for isa in instruction_sets(device):
+        ran = check(FITTING[case], device, [{"isa": isa}])
+        assert _reported(case.split("-")[0], device) in ran, isa
+
+
+def test_a_row_too_long_to_hold_slides(device):
+    assert "slide" in check(call.roll_(data(2**23 + 5, dtype=torch.int64), 12345), device)
+
+
+@pytest.mark.parametrize("kernel", COPYING_KERNELS)
+def test_a_forced_kernel_runs_on_tiny_tensors(kernel, device):
+    for isa in instruction_sets(device):
+        ran = check(call.spatial2seqlen(data(2, 5, 3)), device, [{"isa": isa, "kernel": kernel}])
+        assert ran == {_reported(kernel, device)}
+
+
+def test_tuning_ends_with_its_block(device):
+    tiny = call.roll(data(2, 5, 3), 1, 1)
+    with pytest.raises(KeyError), _tuning.tuned(kernel="slabs"):
+        raise KeyError
+    assert check(tiny, device) == {"runs"}
+
+
+@pytest.mark.kernels
+@each(COPYING)
+def test_copying_kernels(op, device):
+    rng = random.Random(0)
+    for nbytes in (300, 3_000, 3_000, 30_000, 30_000):
+        check(op.random_call(rng, nbytes), device, every_kernel(device))
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
+def test_unaligned_ends_of_the_storage(dtype, device):
+    for offset, size in [(0, 61), (1, 333), (3, 1021)]:
+        x = data(5, size, dtype=dtype).but(offset=offset)
+        check(call.roll(x, (1, 7), (0, 1)), device, every_kernel(device))
+        check(call.shift(x, -5, 1, out=x.but(offset=5)), device, every_kernel(device))
+        check(call.roll_(x, 7, 1), device)
+
+
+SMALL_LIMITS = [{}, {"chunk_bytes": 256}, {"chunk_bytes": 128, "scratch_bytes": 1024}]
+
+
+@pytest.mark.kernels
+@each(IN_PLACE)
+def test_in_place_kernels(op, device):
+    rng = random.Random(0)
+    for nbytes in (300, 3_000, 3_000, 20_000):
+        check(op.random_call(rng, nbytes), device, SMALL_LIMITS)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("amount", [1, -37, 2003, 5003])
+@pytest.mark.parametrize("dtype", [U8, torch.float32])
+def test_sliding_kernel(amount, dtype, device):
+    row = guarded(data(10007, dtype=dtype))
+    ran = check(call.roll_(row, amount), device, SMALL_LIMITS)
+    ran |= check(call.shift_(row, amount, 0, 1), device, SMALL_LIMITS)
+    assert "slide" in ran
+
+
+@pytest.mark.kernels
+def test_interlace_backward_kernel(device):
+    op, rng = BY_NAME["temporal_interlace"], random.Random(1)
+    for nbytes in (300, 3_000, 3_000, 30_000, 100_000):
+        assert_same_gradients(op.random_call(rng, nbytes), device)
+    assert_same_gradients(FITTING["interlace-clips"], device)
