@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
+from ._library import entry
 from ._private import Parameter
 
 _INSTANCES: dict[str, tuple[type, str]] = {
@@ -28,6 +29,18 @@ def entries(value: Any) -> list[Any] | None:
     if not isinstance(value, (int, Tensor)) and getattr(value, "ndim", 0) > 0:
         return list(value)
     return None
+
+
+def trace_sizes(parameter: Parameter, value: Any) -> Any:
+    """Under `torch.jit.trace`, turns converted sizes into ints that the trace still follows."""
+    if parameter.type == "int" and isinstance(value, Tensor):
+        return entry.trace_int(parameter.name, value)
+    if parameter.type != "int[]" or value is None:
+        return value
+    return [
+        entry.trace_entry(parameter.name, len(value), i, item) if isinstance(item, Tensor) else item
+        for i, item in enumerate(value)
+    ]
 
 
 class Converter:
@@ -58,7 +71,7 @@ class Converter:
         if parameter.type == "int[]":
             return self.integers(name, value, parameter.repeats)
         if parameter.type == "Tensor[]":
-            return [self.table(name, entry) for entry in entries(value) or [value]]
+            return [self.table(name, item) for item in entries(value) or [value]]
         if parameter.type == "Scalar":
             return self.number(name, value)
         return self.flag(name, value) if parameter.type == "bool" else self.integer(name, value)
@@ -73,6 +86,8 @@ class Converter:
             inexact = value.is_floating_point() or value.is_complex() or value.dtype == torch.bool
             if is_shift or inexact or value.ndim > 0:
                 self.refuse(TypeError, name, value, expected)
+            if torch.jit.is_tracing():
+                return value  # for trace_sizes
         elif isinstance(value, bool) or not (isinstance(value, int) or hasattr(value, "__index__")):
             self.refuse(TypeError, name, value, expected)
         if not isinstance(value, int):
@@ -85,7 +100,7 @@ class Converter:
         expected = "an int or a sequence of ints" if repeats else "a sequence of ints"
         listed = entries(value)
         if listed is not None:
-            return [self.integer(name, entry, expected) for entry in listed]
+            return [self.integer(name, item, expected) for item in listed]
         if not repeats:
             self.refuse(TypeError, name, value, expected)
         return [self.integer(name, value, expected)] * repeats

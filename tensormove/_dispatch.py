@@ -14,8 +14,8 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from . import _private
-from ._arguments import Converter, entries
-from ._library import make_entry, ops
+from ._arguments import Converter, entries, trace_sizes
+from ._library import entry, ops
 from ._private import Function
 
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {}
@@ -35,7 +35,7 @@ def public(function: Function) -> Function:
     """Ties a function to the ops of its name, for the compiled entry, TorchScript and fx."""
     name = function.__name__
     _FUNCTIONS[name] = function
-    _ENTRIES[name] = make_entry(f"tensormove::{name}", _add_overloads(name))
+    _ENTRIES[name] = entry.make_entry(f"tensormove::{name}", _add_overloads(name))
     _private.script_as(function, f"tensormove::{name}")
     if name.endswith("_"):
         _add_overloads(f"{name}inplace")
@@ -80,9 +80,11 @@ def _convert_and_call(name: str, args: list[Any]) -> Tensor:
         _FLATTENERS[name](converter, args)
     elif name == "window_merge" and entries(args[1]) is None:
         overload = "window_merge.int"
+        if isinstance(args[1], Tensor):  # a traced size cannot follow an int into a list
+            args[1] = int(converter.integer("spatial", args[1]))
     elif name in ("roll", "shift"):
         out = args.pop()
-        tables = any(isinstance(entry, Tensor) for entry in entries(args[1]) or [args[1]])
+        tables = any(isinstance(shift, Tensor) for shift in entries(args[1]) or [args[1]])
         if out is not None:
             overload = f"{name}.TensorList_out" if tables else f"{name}.out"
         elif tables:
@@ -90,6 +92,8 @@ def _convert_and_call(name: str, args: list[Any]) -> Tensor:
 
     op, parameters = _OVERLOADS[overload]
     args = [converter.convert(parameters[i], arg) for i, arg in enumerate(args)]
+    if torch.jit.is_tracing():
+        args = [trace_sizes(parameters[i], arg) for i, arg in enumerate(args)]
     if out is not None:
         out = converter.convert(parameters[-1], out)
         if is_dynamo_compiling():  # Dynamo refuses a strided `out`, and later drops this buffer

@@ -36,5 +36,5 @@ if not Path(library_path()).exists():
     raise ImportError(_explain_missing_library())
 
 torch.ops.load_library(library_path())
-make_entry = importlib.import_module(f"._entry_{_TAG}", __package__).make_entry
+entry = importlib.import_module(f"._entry_{_TAG}", __package__)
 ops = torch.ops.tensormove

@@ -1,6 +1,6 @@
 #include "kernels.h"
 
-#include <ATen/ScalarOps.h>
+#include <ATen/Dispatch_v2.h>
 #include <c10/util/safe_numerics.h>
 
 namespace tensormove::kernels {
@@ -45,23 +45,27 @@ const tm_tensor *stored_as(Call &call, const Tensor &source, const Tensor &targe
 
 // One element in host memory, as `target` stores it, or NULL for zero.
 const void *read_fill(Call &call, const IValue &value, const Tensor &target) {
-  const bool conjugated = target.defined() && target.is_conj();
-  const bool negated = target.defined() && target.is_neg();
-  if (value.isInt() && value.toInt() == 0 && !conjugated && !negated) return nullptr;
   const ScalarType dtype = call.tensor(0).scalar_type();
-  Tensor element;
+  at::Scalar fill = value.toScalar();
+  if (target.defined() && (target.is_conj() || target.is_neg())) {
+    if (c10::isComplexType(dtype)) fill = fill.toComplexDouble(); // so that zeros get a sign too
+    if (c10::isFloatingType(dtype) && !fill.isComplex()) fill = fill.toDouble();
+    if (target.is_conj()) fill = fill.conj();
+    if (target.is_neg()) fill = -fill;
+  }
+  if (fill.isIntegral(false) && fill.equal(0)) return nullptr;
+  void *element = call.allocate<c10::complex<double>>(1);
   try {
-    // A symbolic value is checked when it is known.
-    if (value.toScalar().isSymbolic()) return nullptr;
-    element = at::detail::scalar_tensor_static(value.toScalar(), dtype, at::kCPU);
+    AT_DISPATCH_V2(dtype, "fill_value",
+                   AT_WRAP([&] { new (element) scalar_t(fill.to<scalar_t>()); }),
+                   AT_EXPAND(AT_ALL_TYPES_AND_COMPLEX), AT_EXPAND(AT_FLOAT8_TYPES),
+                   AT_EXPAND(AT_BAREBONES_UNSIGNED_TYPES), at::kBool, at::kHalf, at::kBFloat16,
+                   at::kComplexHalf);
   } catch (const std::exception &) {
     call.fail(TM_BAD_VALUE, "fill_value ", value, " does not fit the dtype, expected a value of ",
               c10::getDtypeNames(dtype).first);
   }
-  if (call.check_only()) return nullptr;
-  if (conjugated) element = element.conj_physical();
-  if (negated) element = element.neg();
-  return call.keep(element).const_data_ptr();
+  return element;
 }
 
 // ---- Shifts ----

@@ -22,18 +22,22 @@ void list_the_tensor(const c10::FunctionSchema &, Stack &args) {
 }
 
 IValue repeated(const IValue &value, int64_t count) {
-  return std::vector<c10::SymInt>(std::max<int64_t>(count, 1), value.toSymInt());
+  c10::impl::GenericList list(value.isInt() ? c10::TypePtr(c10::IntType::get())
+                                            : c10::SymIntType::get());
+  list.resize(std::max<int64_t>(count, 1), value);
+  return list;
 }
 
 void flatten(const c10::FunctionSchema &schema, Stack &args, size_t i, size_t width,
              const char *expected) {
-  std::vector<c10::SymInt> flat;
+  c10::impl::GenericList flat(c10::SymIntType::get());
+  flat.reserve(args[i].toListRef().size() * width);
   for (const IValue &entry : args[i].toListRef()) {
     if (entry.toListRef().size() != width)
       refuse(schema, args, TM_BAD_VALUE,
              c10::str(schema.arguments()[i].name(), " has the entry ", entry, ", expected ",
                       expected));
-    for (const IValue &value : entry.toListRef()) flat.push_back(value.toSymInt());
+    for (const IValue &value : entry.toListRef()) flat.push_back(value);
   }
   args[i] = std::move(flat);
 }

@@ -8,6 +8,7 @@
 #include <torch/csrc/Dtype.h>
 #include <torch/csrc/MemoryFormat.h>
 #include <torch/csrc/autograd/python_variable.h>
+#include <torch/csrc/jit/frontend/tracer.h>
 
 namespace {
 
@@ -188,9 +189,25 @@ py::cpp_function make_entry(const std::string &name, const std::vector<std::stri
   });
 }
 
+// torch.jit.trace hands out sizes as tensors. These tell it where an int argument of the next op
+// came from, as PyTorch's own argument parser does, so that the trace is right for other sizes too.
+using torch::jit::tracer::ArgumentStash;
+
+int64_t trace_int(const std::string &name, const at::Tensor &size) {
+  ArgumentStash::stashValue(name, 0, size, c10::IntType::get());
+  return size.item<int64_t>();
+}
+
+int64_t trace_entry(const std::string &name, size_t count, size_t index, const at::Tensor &size) {
+  ArgumentStash::stashIntArrayRefElem(name, count, index, size);
+  return size.item<int64_t>();
+}
+
 } // namespace
 
 PYBIND11_MODULE(TM_MODULE_NAME, module) {
   module.def("make_entry", make_entry,
              "Returns a function that calls the first overload to fit a tuple of arguments.");
+  module.def("trace_int", trace_int);
+  module.def("trace_entry", trace_entry);
 }
