@@ -136,6 +136,6 @@ class Converter:
         return value.item()
 
     def flag(self, name: str, value: Any) -> bool:
-        if not isinstance(value, bool) and (isinstance(value, Tensor) or value not in (0, 1)):
+        if isinstance(value, Tensor) or entries(value) is not None or value not in (0, 1):
             self.refuse(TypeError, name, value, "a bool")
         return bool(value)

@@ -153,12 +153,12 @@ auto make_node(const Op &op, const c10::FunctionSchema &schema, Arguments args) 
 using NodePtr = decltype(autograd::Edge::function);
 
 void attach(const Tensor &result, const NodePtr &node, bool inplace) {
-  if (inplace)
-    autograd::rebase_history(result, node);
-  else
-    autograd::set_history(result, node);
+  if (!inplace) autograd::set_history(result, node);
 #if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 14
-  autograd::fire_node_creation_hooks(inplace ? result.grad_fn() : node);
+  // For a view, the node to announce is the one that wraps ours in the base's history.
+  autograd::fire_node_creation_hooks(inplace ? autograd::rebase_history(result, node) : node);
+#else
+  if (inplace) autograd::rebase_history(result, node);
 #endif
 }
 
