@@ -76,12 +76,13 @@ def group_shift(x: Tensor, shifts: Sequence[Ints], dims: Ints, group_dim: int = 
 
 
 def tin_shift(x: Tensor, shifts: Tensor) -> Tensor:
-    groups = x.unflatten(2, (shifts.shape[1], -1))
-    sources = torch.arange(x.shape[1], device=x.device)[:, None] - shifts[:, None]
-    sources = sources.view(*sources.shape, *[1] * (groups.dim() - 3))
-    inside = sources.clamp(0, x.shape[1] - 1)
-    moved = groups.gather(1, inside.expand_as(groups))
-    return moved.masked_fill_(inside != sources, 0).flatten(2, 3)
+    (clips, groups), frames = shifts.shape, x.shape[1]
+    sources = torch.arange(frames, device=x.device)[:, None] - shifts[:, None]
+    missing = ((sources < 0) | (sources >= frames)).view(-1, 1)
+    rows = torch.arange(clips * frames * groups, device=x.device).view(clips, frames, groups)
+    rows = (rows - shifts[:, None] * groups).flatten().clamp(0, rows.numel() - 1)
+    moved = x.reshape(rows.numel(), -1).index_select(0, rows)
+    return moved.masked_fill_(missing, 0).view(x.shape)
 
 
 def temporal_interlace(

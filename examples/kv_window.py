@@ -1,5 +1,6 @@
 """A sliding window of attention keys: drop the oldest token and append the newest, in place."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from itertools import accumulate
@@ -26,6 +27,7 @@ def peak_bytes(step: Callable[[], None], device: str) -> int:
         torch.cuda.reset_peak_memory_stats()
         step()
         return torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # the profiler's own chatter
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         step()
     assert profile.kineto_results is not None

@@ -26,8 +26,8 @@ def default_device() -> str:
 
 
 def describe(device: str) -> str:
-    threads = f"CPU, {torch.get_num_threads()} threads"
-    hardware = torch.cuda.get_device_name() if device == "cuda" else threads
+    cpu = f"{torch.get_num_threads()}-thread CPU"
+    hardware = torch.cuda.get_device_name() if device == "cuda" else cpu
     return f"{hardware}, torch {torch.__version__}"
 
 

@@ -151,7 +151,7 @@ tensor *updated(tm_dtype dtype, list shape) {
 
 tensor *output(tm_dtype dtype, list shape, const tensor *source) {
   bool alike = source->shape.count == shape.count && !one_in(3);
-  if (shape.count && one_in(64)) {
+  if (shape.at[0] > 0 && one_in(64)) { /* with no windows to merge, any batch would be right */
     shape.at[0] ^= 1;
     check_rule(false, "out has the result's shape");
   }
