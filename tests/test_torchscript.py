@@ -1,5 +1,6 @@
 """Scripted and traced code can call every op, and survives saving and loading."""
 
+import pytest
 import torch
 from records import ALL, each
 from support import oracle
@@ -72,15 +73,10 @@ def _sized(x):
     return tensormove.window_merge(windows, x.shape[1:3], 1)
 
 
-def test_scripted_arguments_can_come_from_shapes():
-    scripted = torch.jit.script(_sized)
+@pytest.mark.parametrize("form", ["scripted", "traced"])
+def test_arguments_can_come_from_shapes(form):
+    example = torch.randn(2, 4, 3, 2)
+    run = torch.jit.script(_sized) if form == "scripted" else torch.jit.trace(_sized, example)
     for height in (4, 7):
         x = torch.randn(2, height, 3, 2)
-        assert torch.equal(scripted(x), x.roll(height // 2, 1))
-
-
-def test_traced_arguments_can_come_from_shapes():
-    x = torch.randn(2, 4, 3, 2)
-    traced = torch.jit.trace(_sized, x)
-    x = torch.randn_like(x)
-    assert torch.equal(traced(x), x.roll(2, 1))
+        assert torch.equal(run(x), x.roll(height // 2, 1))

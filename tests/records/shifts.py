@@ -233,7 +233,7 @@ RECORDS = [
         plain=plain_group_shift,
         samples=[
             call.group_shift(data(2, 7, 3, 4), [-1, 0, 1], 2),
-            call.group_shift(data(2, 3, 3, 9), [(0, 1), (0, -1), (1, 0), (-1, 0)], (1, 2), -1, 2),
+            call.group_shift(data(2, 3, 3, 9), [[0, 1], [0, -1], [1, 0], [-1, 0]], (1, 2), -1, 2),
             call.group_shift(data(2, 6, 4), (2, -1, 1), -1, sizes=[1, 0, 3]),
             call.group_shift(data(1, 5, 4), [1, 2, -1, -2], 2),
             call.group_shift(data(3, 4), [INT64_MIN, 1], 0),
