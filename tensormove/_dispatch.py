@@ -72,36 +72,43 @@ def _convert_and_call(name: str, args: list[Any]) -> Tensor:
     converter = Converter(name, args[0])
     if not isinstance(args[0], Tensor):
         converter.refuse(TypeError, "the first argument", args[0], "a tensor")
-    overload, out = f"{name}.default", None
-    if name.endswith("_"):
-        overload = f"{name}inplace.default"
-    elif name in _FLATTENERS:
-        overload = f"{name}_flat.default"
-        _FLATTENERS[name](converter, args)
-    elif name == "window_merge" and entries(args[1]) is None:
-        overload = "window_merge.int"
-        if isinstance(args[1], Tensor):  # a traced size cannot follow an int into a list
-            args[1] = int(converter.integer("spatial", args[1]))
-    elif name in ("roll", "shift"):
-        out = args.pop()
-        tables = any(isinstance(shift, Tensor) for shift in entries(args[1]) or [args[1]])
-        if out is not None:
-            overload = f"{name}.TensorList_out" if tables else f"{name}.out"
-        elif tables:
-            overload = f"{name}.TensorList"
-
-    op, parameters = _OVERLOADS[overload]
+    out = args.pop() if name in ("roll", "shift") else None
+    op, parameters = _OVERLOADS[_choose_overload(converter, args, out is not None)]
     args = [converter.convert(parameters[i], arg) for i, arg in enumerate(args)]
     if torch.jit.is_tracing():
         args = [trace_sizes(parameters[i], arg) for i, arg in enumerate(args)]
-    if out is not None:
-        out = converter.convert(parameters[-1], out)
-        if is_dynamo_compiling():  # Dynamo refuses a strided `out`, and later drops this buffer
-            return out.copy_(op(*args, out=out.new_empty(out.shape)))
+    if out is None:
+        result: Tensor | None = op(*args)
+        return args[0] if result is None else result
+
+    out = converter.convert(parameters[-1], out)
+    if not is_dynamo_compiling():
         op(*args, out=out)
         return out
-    result: Tensor | None = op(*args)
-    return args[0] if result is None else result
+    # Dynamo refuses a strided `out`, so copy to it. The in-place op checks that it does not overlap
+    # itself, and the compiler drops both stand-ins.
+    result = op(*args, out=out.new_empty(out.shape))
+    in_place, _ = _OVERLOADS[f"{name}_inplace.default"]
+    in_place(torch.empty_strided(out.shape, out.stride(), device="meta"), [0], args[2])
+    return out.copy_(result)
+
+
+def _choose_overload(converter: Converter, args: list[Any], has_out: bool) -> str:
+    """Names the overload, and flattens the nested lists in `args` that it cannot take."""
+    name = converter.op
+    if name.endswith("_"):
+        return f"{name}inplace.default"
+    if name in _FLATTENERS:
+        _FLATTENERS[name](converter, args)
+        return f"{name}_flat.default"
+    if name == "window_merge" and entries(args[1]) is None:
+        if isinstance(args[1], Tensor):  # a traced size cannot follow an int into a list
+            args[1] = int(converter.integer("spatial", args[1]))
+        return "window_merge.int"
+    shifts = entries(args[1]) or [args[1]] if name in ("roll", "shift") else []
+    if any(isinstance(shift, Tensor) for shift in shifts):
+        return f"{name}.TensorList_out" if has_out else f"{name}.TensorList"
+    return f"{name}.out" if has_out else f"{name}.default"
 
 
 def _flatten_groups(converter: Converter, args: list[Any]) -> None:

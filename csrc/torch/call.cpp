@@ -1,11 +1,14 @@
 #include "call.h"
 #include "tuning.h"
 
+#include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/ExpandUtils.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_strided.h>
+#include <c10/core/CPUAllocator.h>
+#include <c10/core/impl/DeviceGuardImplInterface.h>
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -78,6 +81,17 @@ void refuse(const c10::FunctionSchema &schema, Arguments args, tm_status status,
   TORCH_CHECK(false, text.str());
 }
 
+void *CudaScope::enter(c10::Device device) {
+  const auto *cuda = c10::impl::getDeviceGuardImpl(at::kCUDA);
+  if (const c10::Device current = cuda->exchangeDevice(device); current != device)
+    previous_ = current;
+  return cuda->getStreamNativeHandle(cuda->getStream(device));
+}
+
+CudaScope::~CudaScope() {
+  if (previous_) c10::impl::getDeviceGuardImpl(at::kCUDA)->uncheckedSetDevice(*previous_);
+}
+
 Call::Call(const c10::FunctionSchema &schema, Arguments args, bool check_only, Tensor out)
     : schema_(schema), args_(args), out_(std::move(out)), device_(tensor(0).device()) {
   for_each_tensor(args, [&](size_t i, const Tensor &tensor) {
@@ -92,9 +106,13 @@ Call::Call(const c10::FunctionSchema &schema, Arguments args, bool check_only, T
   if (check_only) {
     context_.device = TM_CHECK_ONLY;
   } else if (device_.is_cuda()) {
-    guard_.reset_device(device_);
+    at::globalContext().lazyInitDevice(at::kCUDA);
     context_.device = TM_CUDA;
-    context_.stream = c10::impl::getDeviceGuardImpl(at::kCUDA)->getStream(device_).native_handle();
+    context_.stream = cuda_.enter(device_);
+    // Unlike c10::GetAllocator, this follows a switch to a pluggable allocator.
+    allocator_ = at::detail::getCUDAHooks().getCUDADeviceAllocator();
+  } else {
+    allocator_ = c10::GetCPUAllocator();
   }
 }
 
@@ -146,11 +164,15 @@ const tm_tensor *Call::add_result(Tensor tensor) {
   return target(results_.emplace_back(std::move(tensor)));
 }
 
-// On the CPU, allocating without the dispatcher saves a fifth of a small call.
+c10::DispatchKeySet Call::backend() const {
+  return c10::DispatchKeySet(device_.is_cuda() ? c10::DispatchKey::CUDA : c10::DispatchKey::CPU);
+}
+
+// Going straight to the allocator saves a dispatch and, on CUDA, two more device guards.
 const tm_tensor *Call::result(at::IntArrayRef shape, at::ScalarType dtype,
                               at::MemoryFormat format) {
-  if (context_.device == TM_CPU)
-    return add_result(at::detail::empty_cpu(shape, dtype, false, format));
+  if (allocator_)
+    return add_result(at::detail::empty_generic(shape, allocator_, backend(), dtype, format));
   return add_result(at::empty(shape, at::device(device_).dtype(dtype), format));
 }
 
@@ -161,8 +183,9 @@ const tm_tensor *Call::result_like(const Tensor &model, at::ScalarType dtype) {
   std::vector<int64_t> dense;
   if (!model.is_non_overlapping_and_dense())
     strides = dense = at::infer_dense_strides(shape, strides);
-  if (context_.device == TM_CPU)
-    return add_result(at::detail::empty_strided_cpu(shape, strides, dtype));
+  if (allocator_)
+    return add_result(
+        at::detail::empty_strided_generic(shape, strides, allocator_, backend(), dtype));
   return add_result(at::empty_strided(shape, strides, at::device(device_).dtype(dtype)));
 }
 
@@ -170,8 +193,8 @@ const tm_tensor *Call::result_like(const Tensor &model, at::ScalarType dtype) {
 void *Call::scratch(void *user, int64_t bytes) {
   Call &call = *static_cast<Call *>(user);
   try {
-    const auto options = at::device(call.device_).dtype(at::kByte);
-    return call.keep(at::empty({std::max<int64_t>(bytes, 1)}, options)).mutable_data_ptr();
+    call.scratch_ = call.allocator_->allocate(std::max<int64_t>(bytes, 1));
+    return call.scratch_.get();
   } catch (...) { // an exception must not unwind through C
     call.scratch_error_ = std::current_exception();
     return nullptr;

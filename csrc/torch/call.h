@@ -4,8 +4,6 @@
 #include "op.h"
 #include "tensormove.h"
 
-#include <c10/core/DeviceGuard.h>
-
 #include <exception>
 #include <memory_resource>
 
@@ -19,6 +17,22 @@ namespace tensormove {
 inline bool has_kernels(c10::Device device) {
   return device.is_cpu() || (device.is_cuda() && tm_has_cuda());
 }
+
+// A device guard that skips the restore when the device was already current. PyTorch's own asks the
+// driver about contexts on every exit, which a call of a few microseconds can feel.
+class CudaScope {
+public:
+  CudaScope() = default;
+  CudaScope(const CudaScope &) = delete;
+  CudaScope &operator=(const CudaScope &) = delete;
+  ~CudaScope();
+
+  // Makes `device` current, and returns its current stream.
+  void *enter(c10::Device device);
+
+private:
+  std::optional<c10::Device> previous_;
+};
 
 class Call {
 public:
@@ -69,6 +83,7 @@ private:
   void check_device(const std::string &name, const Tensor &tensor) const;
   const tm_tensor *describe(const Tensor &tensor, const void *data);
   const void *pretend_address(const Tensor &tensor);
+  c10::DispatchKeySet backend() const;
   const tm_tensor *add_result(Tensor tensor);
   void finish(tm_status status);
   static void *scratch(void *call, int64_t bytes);
@@ -77,11 +92,13 @@ private:
   Arguments args_;
   Tensor out_;
   c10::Device device_;
-  c10::OptionalDeviceGuard guard_;
+  CudaScope cuda_;
+  c10::Allocator *allocator_ = nullptr; // NULL when only checking
   tm_context context_{};
   c10::SmallVector<Tensor, 3> results_;
   c10::SmallVector<Tensor, 3> temporaries_;
   c10::SmallVector<const void *, 8> storages_;
+  c10::DataPtr scratch_;
   std::exception_ptr scratch_error_;
   alignas(16) std::byte buffer_[1024]; // ordinary calls never reach the heap
   std::pmr::monotonic_buffer_resource arena_{buffer_, sizeof buffer_};

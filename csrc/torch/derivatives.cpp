@@ -57,6 +57,25 @@ Tensor sum_per_channel(const Tensor &image) {
   return image.sum({0, 2, 3}, false, wide);
 }
 
+// A gradient may share memory with the incoming one, so where that already lies as it should, it
+// is viewed instead of moved. Not under vmap, which refuses to say how a tensor lies, nor for other
+// wrappers, which may refuse a view across shards.
+bool can_view(const Tensor &grad, at::MemoryFormat format) {
+  using c10::DispatchKey;
+  constexpr c10::DispatchKeySet kTransforms{DispatchKey::Batched, DispatchKey::FuncTorchBatched,
+                                            DispatchKey::FuncTorchGradWrapper};
+  const bool subclass =
+      grad.key_set().has(DispatchKey::Python) && !c10::impl::dispatch_mode_enabled();
+  return !subclass && !grad.key_set().has_any(kTransforms) &&
+         TORCH_GUARD_OR_FALSE(grad.sym_is_contiguous(format));
+}
+
+Tensor as_tokens(const Tensor &image, at::ScalarType dtype) {
+  if (image.scalar_type() == dtype && can_view(image, at::MemoryFormat::ChannelsLast))
+    return image.flatten(2).transpose(1, 2);
+  return invoke("spatial2seqlen", {image, dtype});
+}
+
 // temporal_interlace as two tin_shifts, on the moved channels seen as [N, T, G, rest].
 class Taps {
 public:
@@ -148,7 +167,7 @@ Tensors window_merge(const Backward &backward) {
 Tensors seqlen2spatial(const Backward &backward) {
   const auto &[grad, args, operands, needed] = backward;
   Tensors grads(needed.size());
-  if (needed[0]) grads[0] = invoke("spatial2seqlen", {grad, operands[0].dtype});
+  if (needed[0]) grads[0] = as_tokens(grad, operands[0].dtype);
   if (needed[1]) grads[1] = sum_per_channel(grad);
   if (needed[2]) {
     if (operands[2].sizes.size() == 4)
@@ -156,7 +175,7 @@ Tensors seqlen2spatial(const Backward &backward) {
     else if (needed[0] && operands[2].dtype == operands[0].dtype)
       grads[2] = grads[0];
     else
-      grads[2] = invoke("spatial2seqlen", {grad, operands[2].dtype});
+      grads[2] = as_tokens(grad, operands[2].dtype);
   }
   return grads;
 }
@@ -164,6 +183,8 @@ Tensors seqlen2spatial(const Backward &backward) {
 Tensors spatial2seqlen(const Backward &backward) {
   const Operand &input = backward.operands[0];
   const SymIntArrayRef spatial = SymIntArrayRef(input.sizes).slice(2);
+  if (input.channels_last && can_view(backward.grad, at::MemoryFormat::Contiguous))
+    return {backward.grad.transpose(1, 2).unflatten_symint(2, spatial)};
   // Any number of spatial axes is a view of two.
   const std::vector<SymInt> size{spatial[0], product(spatial.slice(1))};
   const auto format =

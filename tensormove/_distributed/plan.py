@@ -98,5 +98,5 @@ class Plan:
         if list(placements_of(value, self.mesh)) != wanted:
             if not isinstance(value, DTensor):
                 value = DTensor.from_local(value, self.mesh, placements_of(value, self.mesh))
-            value = value.redistribute(placements=wanted)
+            value = value.detach().redistribute(placements=wanted)
         return value.to_local() if isinstance(value, DTensor) else value

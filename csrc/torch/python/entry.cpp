@@ -108,6 +108,23 @@ Reader reader_for(const c10::Type &type) {
   }
 }
 
+// No op changes its lists, so those of one small int are made once: most calls pass two of them.
+IValue repeated(int64_t value, int count) {
+  constexpr int64_t kSmall = 16;
+  const auto make = [](int64_t value, int count) {
+    c10::List<int64_t> list;
+    list.resize(count, value);
+    return IValue(std::move(list));
+  };
+  static const auto singles = [&] {
+    std::array<IValue, 2 * kSmall + 1> lists;
+    for (int64_t i = -kSmall; i <= kSmall; ++i) lists[i + kSmall] = make(i, 1);
+    return lists;
+  }();
+  return count == 1 && -kSmall <= value && value <= kSmall ? singles[value + kSmall]
+                                                           : make(value, count);
+}
+
 class Parameter {
 public:
   explicit Parameter(const c10::Argument &argument)
@@ -118,9 +135,7 @@ public:
   bool read(PyObject *object, IValue &value) const {
     if (object == Py_None) return optional_;
     if (repeats_ == 0 || !read_int(object, value)) return read_(object, value);
-    c10::List<int64_t> list; // a bare int for `int[N]`
-    list.resize(repeats_, value.toInt());
-    value = std::move(list);
+    value = repeated(value.toInt(), repeats_); // a bare int for `int[N]`
     return true;
   }
 
