@@ -6,6 +6,8 @@ import torch
 
 pytest.register_assert_rewrite("support")
 
+from support.checks import DEVICES  # noqa: E402
+
 # The same examples on every run. `--hypothesis-profile=explore` tries many new ones instead.
 hypothesis.settings.register_profile(
     "seeded",
@@ -29,7 +31,13 @@ def pytest_addoption(parser):
     parser.addoption("--large", action="store_true", help="also run the tests marked large")
 
 
+def pytest_report_header():
+    return f"torch {torch.__version__}, devices: {', '.join(DEVICES)}"
+
+
 def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", "ignore:.*torch.jit.* is deprecated")
+    config.addinivalue_line("filterwarnings", "ignore:ComplexHalf support is experimental")
     config.addinivalue_line("markers", "large: tensors of 2^31 elements and more; needs --large")
     config.addinivalue_line("markers", "kernels: every kernel kind, quick enough for a sanitizer")
 
@@ -41,7 +49,7 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("large")]
 
 
-@pytest.fixture(params=["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"])
+@pytest.fixture(params=DEVICES)
 def device(request):
     return request.param
 

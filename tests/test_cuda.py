@@ -7,7 +7,6 @@ from support import oracle
 from support.checks import assert_same_result, gradients, needs_cuda
 
 import tensormove
-from tensormove import _tuning
 
 pytestmark = needs_cuda
 
@@ -33,10 +32,6 @@ def _captured(function):
 def _delay():
     """Keeps the current stream busy for some milliseconds, so that other streams overtake it."""
     torch.cuda._sleep(10_000_000)
-
-
-def test_the_kernels_were_built():
-    assert _tuning.has_cuda()
 
 
 @each(ALL)

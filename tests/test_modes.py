@@ -35,7 +35,9 @@ def test_opcheck_of_the_op_and_its_adjoint(op):
     with DispatchLog() as log:
         gradients(sample.function(pure=True), sample.tensors())
     assert len(log.calls) >= 2
-    for overload, args, kwargs in log.calls:
+    for k, (overload, args, kwargs) in enumerate(log.calls):
+        # Compiling is the slow check, and compiling the op compiles its adjoint too.
+        utils = {"test_utils": ("test_schema", "test_autograd_registration", "test_faketensor")}
         recorded = not overload._schema.is_mutable
         args = tree_map_only(
             torch.Tensor,
@@ -43,7 +45,9 @@ def test_opcheck_of_the_op_and_its_adjoint(op):
             args,
         )
         with noting(overload):
-            torch.library.opcheck(overload, args, kwargs, atol=1e-3, rtol=1e-4)
+            torch.library.opcheck(
+                overload, args, kwargs, atol=1e-3, rtol=1e-4, **(utils if k else {})
+            )
 
 
 def test_out_under_a_dispatch_mode():

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -35,7 +35,7 @@ def per_axis(values: Any, count: int = 1) -> list[Any]:
 
 def modulus(size: int) -> int:
     """A divisor for positions on an axis of this size, safe when the axis is empty."""
-    return torch.sym_max(size, 1)
+    return cast(int, torch.sym_max(size, 1))
 
 
 def wrap(index: Tensor, period: int) -> Tensor:

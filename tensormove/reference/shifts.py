@@ -1,6 +1,7 @@
 """Rolls and shifts, one axis at a time: compute each position's source, and read it."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -61,7 +62,7 @@ def shift_axis(
     if isinstance(amount, Tensor):
         amount = _leading(amount, dim, input).clamp(-size, size)
     else:
-        amount = torch.sym_max(torch.sym_min(amount, size), -size)
+        amount = cast(int, torch.sym_max(torch.sym_min(amount, size), -size))
     source = _sources(input, amount, dim, reverse)
     values = _read(input, dim, source.clamp(0, size - 1), isinstance(amount, Tensor))
     valid = (source >= 0) & (source < size)

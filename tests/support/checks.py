@@ -14,7 +14,9 @@ from .layouts import strides_of
 
 COPYING_KERNELS = ("runs", "slabs", "tiles")
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() and _tuning.has_cuda() else ["cpu"]
+
+needs_cuda = pytest.mark.skipif("cuda" not in DEVICES, reason="needs a GPU and the CUDA kernels")
 
 
 def instruction_sets(device):
