@@ -57,5 +57,7 @@ def register(library: torch.library.Library, record: Record) -> None:
         return _fake_result(record, record.bind(args, kwargs))
 
     if record.plain is not None:
-        library.impl(record.op, kernel, "CompositeExplicitAutograd")
+        # Lazy devices have no views below autograd, so there the reference must run above it.
+        for key in ("CompositeExplicitAutograd", "AutogradLazy", "AutogradXLA"):
+            library.impl(record.op, kernel, key)
     torch.library.register_fake(record.op, fake, lib=library, allow_override=True)

@@ -6,7 +6,6 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/real.h>
 #include <ATen/ops/zeros_like.h>
 
@@ -203,10 +202,15 @@ Tensors shift_append(const Backward &backward) {
   if (needed[0])
     grads[0] = invoke("shift", {grad, std::vector<SymInt>{steps}, std::vector<int64_t>{dim}});
   if (needed[1]) {
-    // Negative padding crops to the entries; positive padding stands for those that did not fit.
-    std::vector<SymInt> padding(2 * (grad.dim() - dim), 0);
-    padding[padding.size() - 2] = steps - grad.sym_size(dim);
-    grads[1] = at::constant_pad_nd_symint(grad, padding);
+    const SymInt spare = grad.sym_size(dim) - steps;
+    if (spare >= 0) {
+      grads[1] = grad.narrow_symint(dim, spare, steps);
+    } else { // the first entries did not fit
+      std::vector<SymInt> lost = entries.sizes;
+      if (one_step) lost.insert(lost.begin() + dim, 1);
+      lost[dim] = -spare;
+      grads[1] = at::cat({grad.new_zeros_symint(lost), grad}, dim);
+    }
     if (one_step) grads[1] = grads[1].squeeze(dim);
     if (grad.is_complex() && !c10::isComplexType(entries.dtype)) grads[1] = at::real(grads[1]);
     grads[1] = grads[1].to(entries.dtype);

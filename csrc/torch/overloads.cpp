@@ -22,22 +22,19 @@ void list_the_tensor(const c10::FunctionSchema &, Stack &args) {
 }
 
 IValue repeated(const IValue &value, int64_t count) {
-  c10::impl::GenericList list(value.isInt() ? c10::TypePtr(c10::IntType::get())
-                                            : c10::SymIntType::get());
-  list.resize(std::max<int64_t>(count, 1), value);
-  return list;
+  return std::vector<c10::SymInt>(std::max<int64_t>(count, 1), value.toSymInt());
 }
 
 void flatten(const c10::FunctionSchema &schema, Stack &args, size_t i, size_t width,
              const char *expected) {
-  c10::impl::GenericList flat(c10::SymIntType::get());
+  std::vector<c10::SymInt> flat;
   flat.reserve(args[i].toListRef().size() * width);
   for (const IValue &entry : args[i].toListRef()) {
     if (entry.toListRef().size() != width)
       refuse(schema, args, TM_BAD_VALUE,
              c10::str(schema.arguments()[i].name(), " has the entry ", entry, ", expected ",
                       expected));
-    for (const IValue &value : entry.toListRef()) flat.push_back(value);
+    for (const IValue &value : entry.toListRef()) flat.push_back(value.toSymInt());
   }
   args[i] = std::move(flat);
 }
@@ -74,13 +71,12 @@ void repeat_spatial(const c10::FunctionSchema &, Stack &args) {
 
 // ---- out= ----
 
-// Whether something other than a kernel must see the call: a mode, a transform or a subclass.
-bool is_intercepted(Arguments args, const Tensor &out) {
+// Whether a tensor belongs to a transform or a subclass, and so has no memory to check or write.
+bool any_wrapped(Arguments args, const Tensor &out) {
   constexpr c10::DispatchKeySet kWrappers{
       DispatchKey::Python,  DispatchKey::Functionalize,    DispatchKey::FuncTorchGradWrapper,
       DispatchKey::Batched, DispatchKey::FuncTorchBatched, DispatchKey::ZeroTensor};
-  bool found = c10::impl::dispatch_mode_enabled() ||
-               c10::impl::tls_is_dispatch_key_included(DispatchKey::Tracer);
+  bool found = false;
   const auto look = [&](size_t, const Tensor &tensor) {
     found |= tensor.key_set().has_any(kWrappers);
   };
@@ -114,8 +110,10 @@ void check_out(const c10::FunctionSchema &schema, Arguments args, const Tensor &
 void write_out(const Op &op, const c10::OperatorHandle &handle, Stack args, const Tensor &out) {
   add_defaults(handle.schema(), args);
   check_out(handle.schema(), args, out);
-  if (!is_intercepted(args, out)) {
-    const bool native = has_kernels(out.device());
+  if (!any_wrapped(args, out)) {
+    // A mode or the tracer must see ops that it knows, so then this call only checks.
+    const bool native = has_kernels(out.device()) && !c10::impl::dispatch_mode_enabled() &&
+                        !c10::impl::tls_is_dispatch_key_included(DispatchKey::Tracer);
     if (out.is_inference()) torch::autograd::impl::bump_version(out); // raises before the write
     Call call(handle.schema(), args, !native, out);
     op.kernel(call);
