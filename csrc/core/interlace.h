@@ -58,8 +58,7 @@ TM_INLINE void tm_cube_store(const tm_cube *cube, int64_t n, int64_t t, int64_t 
 
 TM_INLINE tm_split tm_split_offset(const tm_map *map, const tm_taps *taps, int64_t n, int64_t g) {
   const bool wide = tm_is_double(map);
-  const double stored = tm_cube_load(&taps->offset, n, 0, g);
-  const double offset = wide ? stored : (float)stored;
+  const double offset = tm_cube_load(&taps->offset, n, 0, g);
   const double whole = floor(offset);
   const double bound = (double)taps->frames.size + 1;
   const double far = wide ? offset - whole : (float)(offset - whole); /* NaN unless finite */

@@ -2,26 +2,41 @@
 
 enum { WARP = 32 };
 
-void tm_plan_line_parts(tm_lines *lines, const tm_move *move, int64_t length, int64_t bits) {
+/* Whether the operand's lines are contiguous and start on words. */
+static bool on_words(const tm_lines *lines, const tm_move *move, int operand, int64_t bits) {
+  bits |= tm_address(move->data[operand]) | (operand == TM_SOURCE ? tm_part_bits(move) : 0);
+  for (int i = lines->axes; i < move->axes; i++) bits |= move->axis[i].stride[operand];
+  return tm_alignment(bits) == TM_WORD && move->dtype[operand] != TM_FLOAT64 &&
+         lines->stride[operand] == tm_dtype_size(move->dtype[operand]);
+}
+
+static void plan(tm_lines *lines, const tm_move *move, int64_t length, int64_t grain,
+                 int64_t bits) {
   lines->length = length;
   lines->axes = length > 1;
   lines->rows = tm_volume(move, move->axes) / length;
   for (int operand = 0; operand < TM_OPERANDS; operand++)
     lines->stride[operand] = lines->axes ? move->axis[0].stride[operand] : 0;
 
-  bits |= tm_address(move->data[TM_OUT]);
-  for (int i = lines->axes; i < move->axes; i++) bits |= move->axis[i].stride[TM_OUT];
-  const bool wide = move->dtype[TM_OUT] == TM_FLOAT64 || move->dtype[TM_SOURCE] == TM_FLOAT64;
-  const bool on_words =
-      !wide && tm_alignment(bits) == TM_WORD && lines->stride[TM_OUT] == move->unit;
+  const bool words = move->dtype[TM_SOURCE] != TM_FLOAT64 &&
+                     on_words(lines, move, TM_OUT, bits | grain * move->unit);
+  lines->packed = words && (length | grain) % TM_BUNDLE == 0;
+  for (int i = TM_RESIDUAL; i < TM_OPERANDS; i++) {
+    const bool one_number = i != TM_RESIDUAL && !lines->stride[i] && move->dtype[i] != TM_FLOAT64;
+    lines->packed &= !move->data[i] || one_number || on_words(lines, move, i, 0);
+  }
   const int64_t bundles = tm_ceil_div(length, TM_BUNDLE);
-  const int64_t rounds = tm_ceil_div(bundles, WARP);
-  const int64_t lanes = on_words ? 1 : tm_ceil_div(bundles, rounds);
+  const int64_t lanes = words ? 1 : tm_ceil_div(bundles, tm_ceil_div(bundles, WARP));
   lines->lanes = tm_make_divider(lanes);
   lines->bundles = tm_make_divider(tm_round_up(bundles, lanes));
 }
 
+void tm_plan_line_parts(tm_lines *lines, const tm_move *move, int64_t length, int64_t grain) {
+  plan(lines, move, length, grain, 0);
+}
+
 void tm_plan_lines(tm_lines *lines, const tm_move *move, int64_t bits) {
   const bool plain = move->axes > 0 && tm_is_plain(move, move->axis);
-  tm_plan_line_parts(lines, move, plain ? move->axis[0].size : 1, bits);
+  plan(lines, move, plain ? move->axis[0].size : 1, 0, bits);
+  lines->packed &= on_words(lines, move, TM_SOURCE, 0);
 }

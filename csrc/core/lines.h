@@ -17,6 +17,7 @@ typedef struct {
    * coalesce. */
   tm_divider lanes;
   tm_divider bundles; /* in a line */
+  bool packed;        /* every bundle is whole aligned words, or one number, in every operand */
 } tm_lines;
 
 typedef struct {
@@ -50,11 +51,12 @@ TM_INLINE void tm_combine(const tm_map *map, char *const *at) {
   tm_store_real(at[TM_OUT], map->dtype[TM_OUT], value);
 }
 
-/* Plans lines of `length` elements of the innermost axis; `bits` has any further output offsets
- * that lines start at, or-ed together. */
-void tm_plan_line_parts(tm_lines *lines, const tm_move *move, int64_t length, int64_t bits);
+/* Plans lines of `length` elements of the innermost axis, that start at multiples of `grain` along
+ * it. The caller finds the source itself, so that is not part of `packed`. */
+void tm_plan_line_parts(tm_lines *lines, const tm_move *move, int64_t length, int64_t grain);
 
-/* Plans lines that are as long as they can be. */
+/* Plans lines that are as long as they can be. `bits` has any further output offsets that they
+ * start at, or-ed together. */
 void tm_plan_lines(tm_lines *lines, const tm_move *move, int64_t bits);
 
 #endif

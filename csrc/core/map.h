@@ -23,6 +23,7 @@ typedef union {
   struct {
     tm_divider radix; /* unset in a form's last digit, which takes what is left */
     int64_t weight;
+    int64_t last; /* only in a grid of tiles: the most that the digit adds */
   } digit;
   struct {
     int64_t limit, offset, period, extent;
@@ -37,7 +38,10 @@ typedef union {
   tm_group group;
 } tm_cell;
 
-enum { TM_MAX_CELLS = 255 }; /* the worst move within the limits takes under 200 */
+enum {
+  TM_FEW_CELLS = 60, /* enough for any ordinary move */
+  TM_MAX_CELLS = 255 /* the worst one within the limits takes under 200 */
+};
 
 typedef struct {
   char *data[TM_OPERANDS];

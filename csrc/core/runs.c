@@ -1,7 +1,8 @@
 #include "core/runs.h"
 
 enum {
-  GPU_CHUNK = 16 << 10, /* 256 threads */
+  GPU_THREADS = 256,
+  GPU_CHUNK = GPU_THREADS * TM_WORDS_PER_THREAD * TM_WORD,
   CPU_CHUNK = 32 << 10,
   CACHE_LINE = 128
 };
@@ -61,13 +62,12 @@ void tm_plan_runs(const tm_context *context, tm_runs *runs, const tm_move *move)
   }
   int64_t chunk = tm_chunk_target(context);
   if (context->device == TM_CUDA) {
-    if (runs->dense) {
-      runs->lead = tm_address(move->data[TM_OUT]) % (chunk < GPU_CHUNK ? TM_WORD : CACHE_LINE);
-    } else {
-      pitch = tm_round_up(pitch + TM_WORD - tm_alignment(bits), TM_WORD);
-    }
-    const int64_t most_rows = TM_MAX_RUNS / runs->pieces - 2;
-    if (chunk / pitch > most_rows) chunk = (most_rows * pitch) & -CACHE_LINE;
+    if (!runs->dense) pitch = tm_round_up(pitch + TM_WORD - tm_alignment(bits), TM_WORD);
+    const int64_t most_rows = (GPU_THREADS - 1) / tm_threads_per_row(runs, move->unit) - 2;
+    if (chunk / pitch > most_rows) chunk = most_rows * pitch;
+    const int64_t grain = chunk >= 8L * CACHE_LINE ? CACHE_LINE : TM_WORD;
+    chunk = tm_max(chunk & -grain, TM_WORD);
+    if (runs->dense) runs->lead = tm_address(move->data[TM_OUT]) % grain;
   }
   runs->pitch = tm_make_divider(pitch);
   set_chunk(runs, chunk);
@@ -81,11 +81,13 @@ bool tm_plan_hold(const tm_context *context, tm_runs *runs, const tm_move *move,
   const int64_t slack = gpu && runs->dense && (runs->lead | bytes) % TM_WORD ? TM_WORD : 0;
   const int64_t target = tm_chunk_target(context);
   const int64_t most = context->tuning.chunk_bytes > 0 ? target : TM_MAX_CHUNK;
-  const int64_t most_slabs = gpu ? TM_MAX_RUNS / (rows * runs->pieces) : runs->rows;
-  if (bytes + slack > most || most_slabs == 0) return false;
+  const int64_t threads = gpu ? rows * tm_threads_per_row(runs, move->unit) : 0;
+  if (bytes + slack > most || threads >= TM_MAX_THREADS) return false;
+  const int64_t slabs =
+      tm_min((target - slack) / bytes, gpu ? (GPU_THREADS - 1) / threads : INT64_MAX);
   runs->order = TM_HOLD;
   runs->lead = 0;
-  set_chunk(runs, bytes * tm_clamp((target - slack) / bytes, 1, most_slabs));
+  set_chunk(runs, bytes * tm_max(slabs, 1));
   return true;
 }
 

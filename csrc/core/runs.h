@@ -10,9 +10,9 @@
 
 enum {
   TM_WORDS_PER_THREAD = 4, /* loads that a GPU thread has in flight */
-  TM_MAX_CHUNK = 64 << 10, /* the words of 1,024 GPU threads, and a CPU thread's buffer */
-  TM_MAX_RUNS = 1536,      /* runs in a GPU chunk, so that their table fits 48 KiB */
-  TM_MAX_SLIDE = 1 << 18   /* chunks in one sliding launch, each with a 4-byte flag */
+  TM_MAX_CHUNK = 64 << 10, /* the words of TM_MAX_THREADS, and a CPU thread's buffer */
+  TM_MAX_THREADS = 1024,
+  TM_MAX_SLIDE = 1 << 18 /* chunks in one sliding launch, each with a 4-byte flag */
 };
 
 typedef enum {
@@ -75,10 +75,15 @@ TM_INLINE int64_t tm_chunk_start(const tm_runs *runs, int64_t chunk) {
   return tm_clamp(chunk * runs->chunk - runs->lead, 0, runs->rows * runs->pitch.size);
 }
 
-/* The most runs that a chunk touches. */
-TM_INLINE int64_t tm_runs_per_chunk(const tm_runs *runs) {
-  const int64_t straddling = runs->order == TM_HOLD ? 0 : 2;
-  return tm_min(runs->rows, runs->chunk / runs->pitch.size + straddling) * runs->pieces;
+/* The most rows that a chunk touches. */
+TM_INLINE int64_t tm_rows_per_chunk(const tm_runs *runs) {
+  return tm_min(runs->rows, runs->chunk / runs->pitch.size + (runs->order == TM_HOLD ? 0 : 2));
+}
+
+/* A GPU chunk needs a thread for each run, and where words can be partial, for each row's start and
+ * its own. */
+TM_INLINE int tm_threads_per_row(const tm_runs *runs, int unit) {
+  return runs->pieces + (!runs->dense && unit < TM_WORD);
 }
 
 /* The most aligned words of the output that a GPU chunk touches. */

@@ -6,9 +6,9 @@ enum {
   TILE_BYTES = 24 << 10,
   MIN_TILES = 512, /* smaller tensors take smaller tiles, to fill the GPU */
   MIN_TILE_BYTES = 2 << 10,
-  MAX_ROWS = 512, /* with MAX_LINES, keeps the tables and the tile within 48 KiB */
-  MAX_LINES = 256,
-  BANK_ROW_SHIFT = 7
+  SHARED_BYTES = 48 << 10, /* what every GPU grants a block */
+  BANK_BYTES = 4,
+  ALL_BANKS = 32 * BANK_BYTES
 };
 
 typedef struct {
@@ -118,7 +118,6 @@ static void deal_columns(box *b, int64_t most) {
       continue;
     }
     if (tm_is_plain(b->move, &b->move->axis[i])) {
-      /* A divisor if there is a good one: the cut would make a third axis take several tiles. */
       int64_t share = room;
       while (b->extent[i] % share) share--;
       b->last_cols = share;
@@ -183,30 +182,37 @@ static int shape_box(box *b, int64_t budget) {
   return 1;
 }
 
-/* False if more than two axes need an overlapping last tile. */
-static bool plan_grid(tm_tiles *tiles, tm_map *map, const box *b) {
+static void plan_grid(tm_tiles *tiles, tm_map *map, const box *b) {
   const tm_move *move = b->move;
-  tm_part digits[TM_AXIS_ROOM];
-  int count = 0;
-  int edges = 0;
   tiles->count = 1;
-  tiles->edge[0] = tiles->edge[1] = (tm_tile_edge){.count = tm_make_divider(1)};
-  for (int i = 0; i < move->axes; i++) {
-    const int64_t below = tm_volume(move, i);
-    const int64_t size = move->axis[i].size;
-    const int64_t along = tm_ceil_div(size, b->extent[i]);
-    tiles->count *= along;
-    if (along > 1 && b->extent[i] > 1 && edges < 2) {
-      tiles->edge[edges++] = (tm_tile_edge){tm_make_divider(along), b->extent[i] * below,
-                                            (size - b->extent[i]) * below};
-    } else if (size % b->extent[i] == 0) {
-      digits[count++] = (tm_part){along, b->extent[i] * below};
-    } else {
-      return false;
+  tiles->grid.begin = map->cells;
+  for (int varying = 0; varying < 2; varying++) {
+    tiles->first_varying = map->cells;
+    for (int i = 0; i < move->axes; i++) {
+      const int64_t size = move->axis[i].size;
+      if (b->extent[i] == size || tm_is_plain(move, &move->axis[i]) == varying) continue;
+      tm_cell *cell = &map->cell[map->cells++];
+      cell->digit.radix = tm_make_divider(tm_ceil_div(size, b->extent[i]));
+      cell->digit.weight = b->extent[i] * tm_volume(move, i);
+      cell->digit.last = (size - b->extent[i]) * tm_volume(move, i);
+      tiles->count *= cell->digit.radix.size;
     }
   }
-  tiles->origin = tm_add_form(map, digits, count);
-  return tiles->count <= INT32_MAX;
+  tiles->grid.end = map->cells;
+}
+
+/* The shortest segment of at least `least` bytes that is whole words and ends where a digit does.
+ */
+static int64_t find_segment(const box *b, int64_t least) {
+  int64_t below = b->unit;
+  for (int i = 0; i < b->move->axes; below *= b->extent[i++]) {
+    const int64_t cols = i == b->source_order[b->col_axes - 1] ? b->last_cols : 1;
+    const int64_t step = TM_WORD / tm_alignment(below);
+    const int64_t first = tm_round_up(tm_ceil_div(least, below), step);
+    for (int64_t n = first; n <= tm_min(b->extent[i], 4 * first); n += step)
+      if (b->extent[i] % n == 0 && (cols % n == 0 || n % cols == 0)) return n * below;
+  }
+  return tm_round_up(below, TM_WORD);
 }
 
 static void plan_loads(tm_tiles *tiles, tm_map *map, const box *b) {
@@ -233,10 +239,15 @@ static void plan_loads(tm_tiles *tiles, tm_map *map, const box *b) {
   tiles->col_coords = affected(b, true);
   tiles->gangs = tm_make_divider(col_count(b) / tiles->gang);
   tiles->rows = (int)(volume(b) / col_count(b));
-  tiles->bytes = (int)volume(b) * b->unit;
+  tiles->row_step = TM_TILE_THREADS / (int)tiles->gangs.size;
+  tiles->row_step = (int)tm_min(tiles->row_step, tiles->rows);
+  tiles->depth =
+      tm_make_divider(tm_round_up(tm_ceil_div(tiles->rows, tiles->row_step), TM_TILE_ROWS));
   /* Neighbouring threads' slots are often a power of two apart: a gap that often spreads them. */
   const int64_t apart = tm_evaluate(map, tiles->col_slot, tiles->gang % col_count(b));
-  tiles->skew = (int)tm_max(BANK_ROW_SHIFT, apart ? __builtin_ctzll((uint64_t)apart) : 0);
+  tiles->gap = (int)tm_max(BANK_BYTES, b->unit);
+  if (apart % (2L * tiles->gap)) tiles->gap = 0;
+  tiles->segment = tm_make_divider(find_segment(b, tm_max(ALL_BANKS, apart)));
 }
 
 static void plan_stores(tm_tiles *tiles, tm_map *map, const box *b) {
@@ -254,9 +265,24 @@ static void plan_stores(tm_tiles *tiles, tm_map *map, const box *b) {
   tiles->line_index = tm_add_form(map, digits, move->axes);
   tiles->line_count = (int)(volume(b) / length);
   tiles->line_bytes = (int)length * b->unit;
+  tiles->aligned = tm_alignment(bits | tiles->line_bytes) == TM_WORD;
   tiles->words =
       tm_make_divider(tm_ceil_div(tiles->line_bytes + TM_WORD - tm_alignment(bits), TM_WORD));
-  tm_plan_line_parts(&tiles->lines, move, length, bits);
+  if (move->arithmetic)
+    tm_plan_line_parts(&tiles->lines, move, length,
+                       length < move->axis[0].size ? length | move->axis[0].size : 0);
+}
+
+static void plan_shared_memory(tm_tiles *tiles, const box *b) {
+  const int64_t offset = sizeof(int64_t);
+  const int64_t rows = tiles->row_step * tiles->depth.size;
+  const int64_t lines = tiles->line_count * offset * (b->move->arithmetic ? TM_OPERANDS : 1);
+  const int64_t bytes = volume(b) * b->unit + 2L * TM_WORD; /* partial words read past the end */
+  tiles->row_slots_at = (int)(rows * offset);
+  tiles->lines_at = tiles->row_slots_at + (int)(rows * (int64_t)sizeof(int32_t));
+  tiles->turns_at = tiles->lines_at + (int)tm_round_up(lines, TM_WORD);
+  tiles->tile_at = tiles->turns_at + (int)offset * TM_TILE_TURNS * (TM_OPERANDS + 1) + TM_WORD;
+  tiles->shared_bytes = tiles->tile_at + (int)(bytes + bytes / tiles->segment.size * tiles->gap);
 }
 
 bool tm_plan_tiles(const tm_context *context, tm_tiles *tiles, tm_map *map, const tm_move *move) {
@@ -272,18 +298,18 @@ bool tm_plan_tiles(const tm_context *context, tm_tiles *tiles, tm_map *map, cons
 
   const int64_t bytes = tm_volume(move, move->axes) * b.unit;
   const int64_t wanted = context->tuning.chunk_bytes > 0
-                             ? tm_clamp(context->tuning.chunk_bytes, 2L * TM_WORD, TILE_BYTES)
+                             ? tm_clamp(context->tuning.chunk_bytes, 2L * TM_WORD, SHARED_BYTES)
                              : tm_clamp(bytes / MIN_TILES, MIN_TILE_BYTES, TILE_BYTES);
   for (int64_t budget = wanted / b.unit; budget > 1; budget /= 2) {
     tiles->gang = shape_box(&b, budget);
-    if (volume(&b) / col_count(&b) > MAX_ROWS || volume(&b) / line_length(&b) > MAX_LINES) continue;
     const uint8_t cells = map->cells;
     if (cells + 6 * move->axes > TM_MAX_CELLS) return false;
-    if (plan_grid(tiles, map, &b)) {
-      plan_loads(tiles, map, &b);
-      plan_stores(tiles, map, &b);
-      if (map->cells <= TM_TILE_CELLS) return true;
-    }
+    plan_grid(tiles, map, &b);
+    plan_loads(tiles, map, &b);
+    plan_stores(tiles, map, &b);
+    plan_shared_memory(tiles, &b);
+    if (map->cells > TM_FEW_CELLS || tiles->count > INT32_MAX) return false;
+    if (tiles->shared_bytes <= SHARED_BYTES) return true;
     map->cells = cells;
   }
   return false;

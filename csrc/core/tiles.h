@@ -12,34 +12,39 @@
 enum {
   TM_TILE_THREADS = 256,
   TM_TILE_GANG = 4,  /* columns that one load fetches, where they are contiguous and aligned */
-  TM_TILE_CELLS = 64 /* cells that the kernel's map has room for */
+  TM_TILE_ROWS = 4,  /* rows that a thread reads from the table at once */
+  TM_TILE_TURNS = 32 /* the most tiles that one block moves */
 };
-
-/* An axis that takes several tiles. The last one steps back to overlap its neighbour, so that all
- * tiles have one shape. */
-typedef struct {
-  tm_divider count;
-  int64_t step, last; /* as differences of index */
-} tm_tile_edge;
 
 typedef struct {
   int64_t count;
-  tm_tile_edge edge[2];
-  tm_form origin; /* from the rest of the tile's number to the index of its first element */
+  /* From a tile's number to the index of its first element. The last tile along an axis steps back
+   * to overlap its neighbour, so that all have one shape. The digits before `first_varying` are of
+   * plain axes: tiles that differ only in those share their tables. */
+  tm_form grid;
+  uint8_t first_varying;
 
   int gang;         /* 1 or TM_TILE_GANG */
   tm_divider gangs; /* in a row */
   int rows;
+  int row_step;     /* how many threads share a gang; each takes every row_step-th row */
+  tm_divider depth; /* rows for each of them, rounded up to TM_TILE_ROWS */
   unsigned col_coords;
   tm_form col_index, row_index; /* from a column's or row's number to its index within the tile */
-  tm_form col_slot, row_slot;   /* and to its byte in shared memory */
-  int bytes;
-  int skew; /* shared memory has a gap after every 2^skew bytes, against bank conflicts */
+  tm_form col_slot, row_slot;   /* and to its byte in shared memory, not counting gaps */
+  /* A gap follows every segment, against bank conflicts. Segments end where digits do, so the gaps
+   * before a column's slot and a row's add up. */
+  tm_divider segment;
+  int gap;
 
   int line_count, line_bytes;
   tm_form line_index;
-  tm_divider words; /* a pure move's words in a line, the partial ones included */
+  bool aligned;     /* a pure move's lines are whole aligned words */
+  tm_divider words; /* in a line, the partial ones included */
   tm_lines lines;   /* for arithmetic */
+
+  /* Where the tables and the tile lie in shared memory, after the rows' source offsets. */
+  int row_slots_at, lines_at, turns_at, tile_at, shared_bytes;
 } tm_tiles;
 
 /* Adds the tile's forms to the map. False if the move has no tile that is worth it. */

@@ -190,14 +190,11 @@ static void combine_sheet(const tm_map *map, const sheet *s) {
 
 /* Arithmetic moves fill with zero. */
 static void zero_sheet(const tm_map *map, const sheet *s) {
-  static const double zero = 0;
+  const bool contiguous = s->stride[TM_OUT] == map->unit;
   for (int64_t row = 0; row < s->rows; row++) {
     char *out = s->first.at[TM_OUT] + row * s->row_stride[TM_OUT];
-    if (s->stride[TM_OUT] == map->unit) {
-      memset(out, 0, (size_t)(s->length * map->unit));
-    } else {
-      copy_strided(out, s->stride[TM_OUT], (const char *)&zero, 0, map->unit, s->length);
-    }
+    for (int64_t i = 0; i < (contiguous ? 1 : s->length); i++)
+      memset(out + i * s->stride[TM_OUT], 0, (size_t)((contiguous ? s->length : 1) * map->unit));
   }
 }
 

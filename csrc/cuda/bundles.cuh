@@ -27,33 +27,45 @@ struct Global {
   __device__ Word word(int64_t offset) const { return load_word(at(offset)); }
 };
 
+// How much the planner knows about a move's bundles.
+enum class Bundles {
+  PACKED, // whole aligned words
+  LOOSE,  // any count, stride and alignment
+  DOUBLE  // some operand is fp64, so elements go one at a time
+};
+
+inline Bundles bundles_of(const tm_map *map, const tm_lines *lines) {
+  for (const tm_dtype dtype : map->dtype)
+    if (dtype == TM_FLOAT64) return Bundles::DOUBLE;
+  return lines->packed ? Bundles::PACKED : Bundles::LOOSE;
+}
+
+template <class Memory, class Offset>
+__device__ __forceinline__ Packed load_packed(const Memory &memory, tm_dtype dtype, Offset offset) {
+  Packed p = {{memory.word(offset)}};
+  if (dtype == TM_FLOAT32) p.word[1] = memory.word(offset + TM_WORD);
+  return p;
+}
+
 // `count` elements from `offset`, `step` bytes apart. The rest of the bundle is zero.
 template <class Memory, class Offset>
 __device__ __forceinline__ Packed load_bundle(const Memory &memory, tm_dtype dtype, Offset offset,
                                               Offset step, int count) {
+  if (count == TM_BUNDLE && step == (dtype == TM_FLOAT32 ? 4 : 2) && memory.has_word(offset))
+    return load_packed(memory, dtype, offset);
   Packed p = {};
-  const bool whole = count == TM_BUNDLE && memory.has_word(offset);
-  if (dtype == TM_FLOAT16 || dtype == TM_BFLOAT16) {
-    if (whole && step == 2) {
-      p.word[0] = memory.word(offset);
-      return p;
-    }
+  if (dtype == TM_FLOAT32) {
 #pragma unroll
-    for (int i = 0; i < TM_BUNDLE; i++) {
+    for (int i = 0; i < TM_BUNDLE; i++, offset += step)
       if (i < count)
-        p.word[0].part[i / 2] |=
-            uint32_t{*reinterpret_cast<const uint16_t *>(memory.at(offset + i * step))}
-            << 16 * (i % 2);
-    }
-  } else if (whole && step == 4) {
-    p.word[0] = memory.word(offset);
-    p.word[1] = memory.word(offset + TM_WORD);
-  } else {
+        p.word[i / 4].part[i % 4] = *reinterpret_cast<const uint32_t *>(memory.at(offset));
+    return p;
+  }
 #pragma unroll
-    for (int i = 0; i < TM_BUNDLE; i++)
-      if (i < count)
-        p.word[i / 4].part[i % 4] =
-            *reinterpret_cast<const uint32_t *>(memory.at(offset + i * step));
+  for (int i = 0; i < TM_BUNDLE; i++, offset += step) {
+    if (i < count)
+      p.word[0].part[i / 2] |= uint32_t{*reinterpret_cast<const uint16_t *>(memory.at(offset))}
+                               << 16 * (i % 2);
   }
   return p;
 }
@@ -85,36 +97,43 @@ __device__ __forceinline__ uint32_t bits_of(Pair pair) {
   return bits;
 }
 
-__device__ __forceinline__ void store_bundle(char *at, tm_dtype dtype, int64_t step, int count,
-                                             const Floats &f) {
-  const bool whole = count == TM_BUNDLE && tm_address(at) % TM_WORD == 0;
+__device__ __forceinline__ Packed narrow(const Floats &f, tm_dtype dtype) {
+  Packed p = {};
   if (dtype == TM_FLOAT32) {
-    if (whole && step == 4) {
-      reinterpret_cast<float4 *>(at)[0] = {f.value[0], f.value[1], f.value[2], f.value[3]};
-      reinterpret_cast<float4 *>(at)[1] = {f.value[4], f.value[5], f.value[6], f.value[7]};
-      return;
-    }
 #pragma unroll
-    for (int i = 0; i < TM_BUNDLE; i++)
-      if (i < count) *reinterpret_cast<float *>(at + i * step) = f.value[i];
-    return;
+    for (int i = 0; i < TM_BUNDLE; i++) p.word[i / 4].part[i % 4] = __float_as_uint(f.value[i]);
+    return p;
   }
-  Word word;
 #pragma unroll
   for (int i = 0; i < 4; i++) {
     const float2 pair = {f.value[2 * i], f.value[2 * i + 1]};
-    word.part[i] = dtype == TM_FLOAT16 ? bits_of(__float22half2_rn(pair))
-                                       : bits_of(__float22bfloat162_rn(pair));
+    p.word[0].part[i] = dtype == TM_FLOAT16 ? bits_of(__float22half2_rn(pair))
+                                            : bits_of(__float22bfloat162_rn(pair));
   }
-  if (whole && step == 2) {
-    store_word(at, word);
-    return;
-  }
+  return p;
+}
+
+__device__ __forceinline__ void store_packed(char *at, tm_dtype dtype, const Packed &p) {
+  store_word(at, p.word[0]);
+  if (dtype == TM_FLOAT32) store_word(at + TM_WORD, p.word[1]);
+}
+
+__device__ __forceinline__ void store_bundle(char *at, tm_dtype dtype, int64_t step, int count,
+                                             const Packed &p) {
+  if (count == TM_BUNDLE && step == (dtype == TM_FLOAT32 ? 4 : 2) &&
+      tm_address(at) % TM_WORD == 0) {
+    store_packed(at, dtype, p);
+  } else if (dtype == TM_FLOAT32) {
 #pragma unroll
-  for (int i = 0; i < TM_BUNDLE; i++)
-    if (i < count)
-      *reinterpret_cast<uint16_t *>(at + i * step) =
-          static_cast<uint16_t>(word.part[i / 2] >> 16 * (i % 2));
+    for (int i = 0; i < TM_BUNDLE; i++, at += step)
+      if (i < count) *reinterpret_cast<uint32_t *>(at) = p.word[i / 4].part[i % 4];
+  } else {
+#pragma unroll
+    for (int i = 0; i < TM_BUNDLE; i++, at += step)
+      if (i < count)
+        *reinterpret_cast<uint16_t *>(at) =
+            static_cast<uint16_t>(p.word[0].part[i / 2] >> 16 * (i % 2));
+  }
 }
 
 // Where a line starts in each operand. The source's offset is TM_FILLED for a line of zeros.
@@ -127,35 +146,38 @@ __device__ __forceinline__ void locate_line(Line *line, const tm_map *map, int64
   for (int i = 0; i < TM_OPERANDS; i++) line->offset[i] = tm_evaluate(map, map->offset[i], index);
 }
 
-// Whether any operand is fp64, which goes one element at a time.
-__host__ __device__ __forceinline__ bool has_doubles(const tm_map *map) {
-  bool any = false;
-  for (const tm_dtype dtype : map->dtype) any |= dtype == TM_FLOAT64;
-  return any;
-}
-
-// One bundle of one line of a move with arithmetic.
+// One bundle of one line of a move with arithmetic. Its offsets count from `base`, if there is one.
+template <Bundles KIND>
 struct Bundle {
+  static constexpr bool PACKED = KIND == Bundles::PACKED;
   const tm_map *map;
   const tm_lines *plan;
-  const Line *line;
+  const Line *line, *base;
   tm_bundle place;
 
+  __device__ __forceinline__ Bundle(const tm_map *map, const tm_lines *plan, const Line *line,
+                                    const Line *base, int64_t number)
+      : map(map), plan(plan), line(line), base(base),
+        place(PACKED ? tm_bundle{number * TM_BUNDLE, TM_BUNDLE} : tm_bundle_at(plan, number)) {}
+
   __device__ int64_t offset(int operand) const {
-    return line->offset[operand] + place.first * plan->stride[operand];
+    const int64_t stride =
+        PACKED ? static_cast<uint32_t>(plan->stride[operand]) : plan->stride[operand];
+    return (base ? base->offset[operand] : 0) + line->offset[operand] + place.first * stride;
   }
   __device__ int64_t step(int operand) const { return plan->lanes.size * plan->stride[operand]; }
 
   __device__ __forceinline__ Packed load(int operand) const {
-    return load_bundle(Global{map->data[operand]}, map->dtype[operand], offset(operand),
-                       step(operand), place.count);
+    const Global memory = {map->data[operand]};
+    if (PACKED) return load_packed(memory, map->dtype[operand], offset(operand));
+    return load_bundle(memory, map->dtype[operand], offset(operand), step(operand), place.count);
   }
 
   // A scale or a bias: small enough to be in cache, and often one number along the line.
   __device__ __forceinline__ Floats load_small(int operand) const {
     if (plan->stride[operand]) return widen(load(operand), map->dtype[operand]);
-    const Packed one = load_bundle(Global{map->data[operand]}, map->dtype[operand],
-                                   line->offset[operand], int64_t{0}, 1);
+    const Packed one = load_bundle(Global{map->data[operand]}, map->dtype[operand], offset(operand),
+                                   int64_t{0}, 1);
     const float value = widen(one, map->dtype[operand]).value[0];
     return {{value, value, value, value, value, value, value, value}};
   }
@@ -178,8 +200,13 @@ struct Bundle {
     };
     if (map->data[TM_BIAS]) add(load_small(TM_BIAS));
     if (map->data[TM_RESIDUAL]) add(widen(residual, map->dtype[TM_RESIDUAL]));
-    store_bundle(map->data[TM_OUT] + offset(TM_OUT), map->dtype[TM_OUT], step(TM_OUT), place.count,
-                 f);
+    const tm_dtype dtype = map->dtype[TM_OUT];
+    char *out = map->data[TM_OUT] + offset(TM_OUT);
+    if (PACKED) {
+      store_packed(out, dtype, narrow(f, dtype));
+    } else {
+      store_bundle(out, dtype, step(TM_OUT), place.count, narrow(f, dtype));
+    }
   }
 
   template <class Memory, class Offset>

@@ -6,8 +6,8 @@ namespace tensormove {
 namespace {
 
 constexpr int WARPS = 8;
-constexpr int CELLS = 3 * TM_MAX_AXES; // the forms of three operands
-using TapArguments = Arguments<tm_taps, CELLS>;
+static_assert(3 * TM_MAX_AXES <= TM_FEW_CELLS, "the map holds the forms of three operands");
+using TapArguments = Arguments<tm_taps, TM_FEW_CELLS>;
 
 template <class Real>
 __device__ __forceinline__ Real warp_sum(Real value) {
@@ -72,7 +72,7 @@ __global__ void __launch_bounds__(WARPS *WARP)
         sum[0] += near.value[i] * input.value[i];
         sum[1] += far.value[i] * input.value[i];
       }
-      store_bundle(out, dtype, step(TM_OUT), place.count, result);
+      store_bundle(out, dtype, step(TM_OUT), place.count, narrow(result, dtype));
     }
   }
   if (!BACKWARD) return;

@@ -1,5 +1,5 @@
-// Passes a plan and a map to a kernel. Launches get slower with the size of their arguments, so the
-// map is cut off after CELLS cells.
+// Passes a plan and a map to a kernel. Arguments up to 3 KB cost nothing to launch and a whole map
+// costs 1 us more, so the map is cut off after CELLS cells.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -10,7 +10,6 @@
 
 namespace tensormove {
 
-constexpr int FEW_CELLS = 24; // enough for any ordinary call of the run and line kernels
 constexpr int WARP = 32;
 
 template <class Plan, int CELLS>

@@ -1,5 +1,5 @@
 // The run kernel's twin for moves with arithmetic. A block locates its lines, one per thread, and
-// then each thread takes bundles, two at a time.
+// then each thread takes bundles, two at a time if they are packed.
 #include "cuda/bundles.cuh"
 
 namespace tensormove {
@@ -8,7 +8,7 @@ namespace {
 constexpr int THREADS = 128;
 constexpr int BLOCK_BUNDLES = 4 * THREADS;
 
-template <bool DOUBLES, int CELLS>
+template <Bundles KIND, int CELLS>
 __global__ void __launch_bounds__(THREADS)
     lines_kernel(const __grid_constant__ Arguments<tm_lines, CELLS> arguments) {
   const tm_map *map = arguments.map();
@@ -30,39 +30,34 @@ __global__ void __launch_bounds__(THREADS)
   }
   __syncthreads();
 
+  const int64_t first = begin - first_row * plan->bundles.size;
+  const int second_row = static_cast<int>(tm_min(plan->bundles.size - first, BLOCK_BUNDLES));
   const auto bundle_at = [&](int i) {
-    const int64_t number = begin + min(i, count - 1);
-    const int64_t row = tm_divide(number, &plan->bundles);
-    Bundle bundle = {map, plan, &table[row - first_row],
-                     tm_bundle_at(plan, number - row * plan->bundles.size)};
-    if (i >= count) bundle.place.count = 0;
-    return bundle;
+    const int later = tm_divide_small(max(i - second_row, 0), &plan->bundles);
+    const int64_t number =
+        i < second_row ? first + i : i - second_row - later * static_cast<int>(plan->bundles.size);
+    return Bundle<KIND>(map, plan, &table[i < second_row ? 0 : later + 1], nullptr, number);
   };
-  const auto is_filled = [](const Bundle &bundle) { return bundle.line->offset[TM_SOURCE] < 0; };
+  const auto is_filled = [](const Bundle<KIND> &bundle) {
+    return bundle.line->offset[TM_SOURCE] < 0;
+  };
 #pragma unroll 1
-  for (int i = thread; i < count; i += DOUBLES ? THREADS : 2 * THREADS) {
-    const Bundle a = bundle_at(i);
-    if (DOUBLES) {
+  for (int i = thread; i < count; i += THREADS) {
+    const Bundle<KIND> a = bundle_at(i);
+    if (KIND == Bundles::DOUBLE) {
       a.finish_singly(Global{map->data[TM_SOURCE]}, a.offset(TM_SOURCE), a.step(TM_SOURCE),
                       is_filled(a));
       continue;
     }
     const Packed a_source = is_filled(a) ? Packed{} : a.load(TM_SOURCE);
     const Packed a_residual = a.load_residual();
-    const Bundle b = bundle_at(i + THREADS);
-    const Packed b_source = is_filled(b) ? Packed{} : b.load(TM_SOURCE);
-    const Packed b_residual = b.load_residual();
+    if (KIND == Bundles::PACKED && i + THREADS < count) {
+      const Bundle<KIND> b = bundle_at(i += THREADS);
+      const Packed b_source = is_filled(b) ? Packed{} : b.load(TM_SOURCE);
+      b.finish(b_source, b.load_residual(), is_filled(b));
+    }
     a.finish(a_source, a_residual, is_filled(a));
-    b.finish(b_source, b_residual, is_filled(b));
   }
-}
-
-template <int CELLS>
-tm_status launch_lines(tm_context *context, const tm_map *map, const tm_lines *lines) {
-  const Grid grid = {tm_ceil_div(lines->rows * lines->bundles.size, BLOCK_BUNDLES), THREADS,
-                     (BLOCK_BUNDLES / lines->bundles.size + 2) * int64_t{sizeof(Line)}};
-  return launch(context, has_doubles(map) ? lines_kernel<true, CELLS> : lines_kernel<false, CELLS>,
-                grid, map, lines);
 }
 
 } // namespace
@@ -70,6 +65,15 @@ tm_status launch_lines(tm_context *context, const tm_map *map, const tm_lines *l
 
 tm_status tm_cuda_lines(tm_context *context, const tm_map *map, const tm_lines *lines) {
   using namespace tensormove;
-  return map->cells > FEW_CELLS ? launch_lines<TM_MAX_CELLS>(context, map, lines)
-                                : launch_lines<FEW_CELLS>(context, map, lines);
+  const Grid grid = {tm_ceil_div(lines->rows * lines->bundles.size, BLOCK_BUNDLES), THREADS,
+                     (BLOCK_BUNDLES / lines->bundles.size + 2) * int64_t{sizeof(Line)}};
+  const Bundles kind = bundles_of(map, lines);
+  if (kind == Bundles::DOUBLE)
+    return launch(context, lines_kernel<Bundles::DOUBLE, TM_MAX_CELLS>, grid, map, lines);
+  if (map->cells > TM_FEW_CELLS)
+    return launch(context, lines_kernel<Bundles::LOOSE, TM_MAX_CELLS>, grid, map, lines);
+  return launch(context,
+                kind == Bundles::PACKED ? lines_kernel<Bundles::PACKED, TM_FEW_CELLS>
+                                        : lines_kernel<Bundles::LOOSE, TM_FEW_CELLS>,
+                grid, map, lines);
 }

@@ -1,14 +1,14 @@
 // The run kernel. A block moves one chunk of the tape of rows. First its threads locate the chunk's
 // runs, one each, so that the cost of the map is paid per run and not per word. Then each thread
-// assembles four aligned words of the output from aligned loads, and stores them once it holds all
-// four. That gap is where the in-place orders wait.
+// loads four aligned words of the output that lie within one run, and one seam: a word where runs
+// meet or a row starts, which keeps the work on those from spreading over every warp. Stores come
+// after all loads, and that gap is where the in-place orders wait.
 #include "cuda/words.cuh"
 
 namespace tensormove {
 namespace {
 
 constexpr int WORDS = TM_WORDS_PER_THREAD;
-constexpr int MAX_THREADS = TM_MAX_CHUNK / (WORDS * TM_WORD);
 
 // Positions count from the chunk's first word.
 struct Run {
@@ -21,7 +21,7 @@ struct Chunk {
   int64_t origin, first_row;
   int begin, end;
   int second_row; // its position
-  int runs;
+  int rows, runs;
 };
 
 __device__ Chunk find_chunk(const tm_map *map, const tm_runs *plan, int64_t ticket) {
@@ -36,8 +36,8 @@ __device__ Chunk find_chunk(const tm_map *map, const tm_runs *plan, int64_t tick
   chunk.first_row = tm_divide(begin, &plan->pitch);
   chunk.second_row =
       static_cast<int>(tm_min((chunk.first_row + 1) * plan->pitch.size - chunk.origin, INT32_MAX));
-  chunk.runs =
-      static_cast<int>(tm_divide(end - 1, &plan->pitch) - chunk.first_row + 1) * plan->pieces;
+  chunk.rows = static_cast<int>(tm_divide(end - 1, &plan->pitch) - chunk.first_row + 1);
+  chunk.runs = chunk.rows * plan->pieces;
   return chunk;
 }
 
@@ -79,16 +79,17 @@ __device__ __noinline__ Word load_bytewise(const char *at, int begin, int end) {
 struct Fetch {
   Word low, high;
   int skip;
+
+  __device__ Word word() const { return join(low, high, skip); }
 };
 
+// Fetches a word of which bytes [begin, end) belong to the run.
 template <bool ALIGNED>
-__device__ __forceinline__ Fetch fetch(const tm_map *map, const Run &run, int position,
-                                       bool at_edge) {
+__device__ __forceinline__ Fetch fetch(const tm_map *map, const char *from, int position, int begin,
+                                       int end, bool at_edge) {
   Fetch f = {{{map->fill[0], map->fill[1], map->fill[2], map->fill[3]}}, {}, 0};
-  const int begin = max(run.begin - position, 0);
-  const int end = min(run.end - position, int{TM_WORD});
-  if (!run.from || begin >= end) return f;
-  const char *at = run.from + position;
+  if (!from) return f;
+  const char *at = from + position;
   if (ALIGNED) {
     f.low = load_word(at);
   } else if (at_edge && overhangs(map, at + begin, at + end)) {
@@ -101,6 +102,36 @@ __device__ __forceinline__ Fetch fetch(const tm_map *map, const Run &run, int po
   return f;
 }
 
+struct Seam {
+  Word word;
+  char *to;
+  int begin, end;
+};
+
+// The first threads take the word in which their run ends, unless it started there too. The next
+// ones take the word in which a row starts, where the row before does not end in it.
+__device__ __forceinline__ Seam load_seam(const tm_map *map, const tm_runs *plan,
+                                          const Chunk &chunk, const Run *table, bool at_edge) {
+  Seam seam = {};
+  const int row = static_cast<int>(threadIdx.x) - chunk.runs;
+  if (row >= (plan->dense ? 1 : chunk.rows)) return seam;
+  const Run *run = &table[row < 0 ? threadIdx.x : row * plan->pieces];
+  const int cut = row < 0 ? run->end : run->begin;
+  const int position = cut & -TM_WORD;
+  if (cut == position || (row < 0 && run->begin > position)) return seam;
+  seam.to = run->to + position;
+  seam.begin = max(run->begin - position, 0);
+#pragma unroll 1
+  for (; run->begin < position + TM_WORD; run++) {
+    if (run->begin == run->end) continue;
+    const int begin = max(run->begin - position, 0);
+    seam.end = min(run->end - position, int{TM_WORD});
+    seam.word = blend(
+        seam.word, fetch<false>(map, run->from, position, begin, seam.end, at_edge).word(), begin);
+  }
+  return seam;
+}
+
 // A ticket is taken by a running block, which loads without waiting for anything. So the wait ends
 // however few blocks are resident, and whatever else is on the GPU.
 __device__ void wait_for_readers(const tm_runs *plan, int64_t ticket) {
@@ -110,7 +141,7 @@ __device__ void wait_for_readers(const tm_runs *plan, int64_t ticket) {
     loaded[ticket] = 1;
   }
   for (int64_t reader = ticket - plan->near - threadIdx.x; reader >= tm_max(0, ticket - plan->far);
-       reader += blockDim.x) {
+       reader -= blockDim.x) {
     while (!loaded[reader]) {
     }
     __threadfence();
@@ -119,7 +150,7 @@ __device__ void wait_for_readers(const tm_runs *plan, int64_t ticket) {
 }
 
 template <bool ALIGNED, int CELLS>
-__global__ void __launch_bounds__(MAX_THREADS)
+__global__ void __launch_bounds__(TM_MAX_THREADS)
     runs_kernel(const __grid_constant__ Arguments<tm_runs, CELLS> arguments) {
   const tm_map *map = arguments.map();
   const tm_runs *plan = &arguments.plan;
@@ -137,59 +168,44 @@ __global__ void __launch_bounds__(MAX_THREADS)
 
   const Chunk chunk = find_chunk(map, plan, ticket);
   bool at_edge = false;
-#pragma unroll 1
-  for (int i = thread; i < chunk.runs; i += threads) {
-    const Run run = table[i] = locate_run(map, plan, chunk, i);
-    at_edge |= !ALIGNED && run.from && overhangs(map, run.from + run.begin, run.from + run.end);
+  if (thread < chunk.runs) {
+    const Run run = table[thread] = locate_run(map, plan, chunk, thread);
+    at_edge = !ALIGNED && run.from && overhangs(map, run.from + run.begin, run.from + run.end);
   }
   if (thread == threads - 1) table[chunk.runs] = {INT32_MAX, INT32_MAX, nullptr, nullptr};
   at_edge = __syncthreads_or(at_edge);
 
   Fetch fetched[WORDS];
-  int first[WORDS];
+  const Run *owner[WORDS];
 #pragma unroll
   for (int w = 0; w < WORDS; w++) {
     const int position = (w * threads + thread) * TM_WORD;
-    int i = position < chunk.second_row
-                ? 0
-                : 1 + tm_divide_small(position - chunk.second_row, &plan->pitch);
-    i = position < chunk.end ? i * plan->pieces : chunk.runs;
-    while (table[i].end <= position) i++;
-    first[w] = i;
-    fetched[w] = fetch<ALIGNED>(map, table[i], position, at_edge);
+    const int row = position < chunk.second_row
+                        ? 0
+                        : 1 + tm_divide_small(position - chunk.second_row, &plan->pitch);
+    const Run *run = &table[position < chunk.end ? row * plan->pieces : chunk.runs];
+    while (run->end <= position) run++;
+    const bool whole = run->begin <= position && position + TM_WORD <= run->end;
+    owner[w] = whole ? run : &table[chunk.runs];
+    fetched[w] = fetch<ALIGNED>(map, owner[w]->from, position, 0, TM_WORD, at_edge);
   }
-
   Word words[WORDS];
-  int end[WORDS];
 #pragma unroll
-  for (int w = 0; w < WORDS; w++) {
-    const int position = (w * threads + thread) * TM_WORD;
-    words[w] = ALIGNED ? fetched[w].low : join(fetched[w].low, fetched[w].high, fetched[w].skip);
-    end[w] = table[first[w]].end - position;
-#pragma unroll 1
-    for (const Run *run = &table[first[w] + 1];
-         !ALIGNED && end[w] < TM_WORD && run->begin < position + TM_WORD; run++) {
-      if (run->begin == run->end) continue;
-      const Fetch f = fetch<false>(map, *run, position, at_edge);
-      words[w] = blend(words[w], join(f.low, f.high, f.skip), run->begin - position);
-      end[w] = run->end - position;
-    }
-  }
-
-  if (plan->order != TM_COPY) __syncthreads();
-  if (plan->order == TM_SLIDE) wait_for_readers(plan, ticket);
-
+  for (int w = 0; w < WORDS; w++) words[w] = ALIGNED ? fetched[w].low : fetched[w].word();
+  const auto store_words = [&] {
 #pragma unroll
-  for (int w = 0; w < WORDS; w++) {
-    const int position = (w * threads + thread) * TM_WORD;
-    const Run &run = table[first[w]];
-    const int begin = max(run.begin - position, 0);
-    if (ALIGNED) {
-      if (begin == 0) store_word(run.to + position, words[w]);
-    } else if (begin < min(end[w], int{TM_WORD})) {
-      store_bytes(run.to + position, words[w], begin, min(end[w], int{TM_WORD}));
-    }
+    for (int w = 0; w < WORDS; w++)
+      if (char *to = owner[w]->to) store_word(to + (w * threads + thread) * TM_WORD, words[w]);
+  };
+  if (plan->order == TM_COPY) store_words();
+  const Seam seam = ALIGNED ? Seam{} : load_seam(map, plan, chunk, table, at_edge);
+
+  if (plan->order != TM_COPY) {
+    __syncthreads();
+    if (plan->order == TM_SLIDE) wait_for_readers(plan, ticket);
+    store_words();
   }
+  if (seam.begin < seam.end) store_bytes(seam.to, seam.word, seam.begin, seam.end);
 }
 
 } // namespace
@@ -201,12 +217,15 @@ tm_status tm_cuda_runs(tm_context *context, const tm_map *map, const tm_runs *ru
     TM_TRY(check(context, cudaMemsetAsync(runs->flags, 0, (runs->count + 1) * sizeof(uint32_t),
                                           static_cast<cudaStream_t>(context->stream))));
   }
-  const Grid grid = {runs->count,
-                     tm_round_up(tm_ceil_div(tm_words_per_chunk(map, runs), WORDS), WARP),
-                     TM_WORD + (tm_runs_per_chunk(runs) + 1) * int64_t{sizeof(Run)}};
-  if (map->cells > FEW_CELLS)
+  const int64_t rows = tm_rows_per_chunk(runs);
+  const int64_t threads = tm_max(tm_ceil_div(tm_words_per_chunk(map, runs), WORDS),
+                                 rows * tm_threads_per_row(runs, map->unit) + 1);
+  const Grid grid = {runs->count, tm_round_up(threads, WARP),
+                     TM_WORD + (rows * runs->pieces + 1) * int64_t{sizeof(Run)}};
+  if (map->cells > TM_FEW_CELLS)
     return launch(context, runs_kernel<false, TM_MAX_CELLS>, grid, map, runs);
   return launch(context,
-                map->unit == TM_WORD ? runs_kernel<true, FEW_CELLS> : runs_kernel<false, FEW_CELLS>,
+                map->unit == TM_WORD ? runs_kernel<true, TM_FEW_CELLS>
+                                     : runs_kernel<false, TM_FEW_CELLS>,
                 grid, map, runs);
 }

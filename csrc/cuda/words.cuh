@@ -18,6 +18,14 @@ __device__ __forceinline__ void store_word(char *at, const Word &word) {
   *reinterpret_cast<uint4 *>(at) = {word.part[0], word.part[1], word.part[2], word.part[3]};
 }
 
+// Asks for a sector in L2, without waiting for it.
+__device__ __forceinline__ void prefetch(const char *at) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(at));
+#endif
+  static_cast<void>(at);
+}
+
 // Bytes [skip, skip + 16) of five parts, for skip < 4.
 __device__ __forceinline__ Word skip_bytes(const uint32_t (&parts)[5], int skip) {
   Word word;
@@ -50,7 +58,13 @@ __device__ __forceinline__ Word blend(const Word &low, const Word &high, int kee
   return word;
 }
 
-// Stores bytes [begin, end) of a word at an aligned address.
+// The part that holds byte i, chosen without indexing, which would put the word in memory.
+__device__ __forceinline__ uint32_t part_at(const Word &word, int i) {
+  return i & 8 ? (i & 4 ? word.part[3] : word.part[2]) : (i & 4 ? word.part[1] : word.part[0]);
+}
+
+// Stores bytes [begin, end) of a word at an aligned address. Both are multiples of UNIT.
+template <int UNIT = 1>
 __device__ __forceinline__ void store_bytes(char *at, const Word &word, int begin, int end) {
   if (end - begin == TM_WORD) {
     store_word(at, word);
@@ -59,10 +73,15 @@ __device__ __forceinline__ void store_bytes(char *at, const Word &word, int begi
 #pragma unroll
   for (int i = 0; i < 4; i++)
     if (begin <= 4 * i && 4 * i + 4 <= end) reinterpret_cast<uint32_t *>(at)[i] = word.part[i];
-  if (((begin | end) & 3) == 0) return;
+  if (UNIT >= 4 || ((begin | end) & 3) == 0) return;
+  if (UNIT == 2) {
+    const auto half = [&](int i) { return static_cast<uint16_t>(part_at(word, i) >> 8 * (i & 2)); };
+    if (begin & 2) *reinterpret_cast<uint16_t *>(at + begin) = half(begin);
+    if (end & 2) *reinterpret_cast<uint16_t *>(at + end - 2) = half(end - 2);
+    return;
+  }
   const auto store_loose = [&](int from, int to) {
-    const uint32_t part = from & 8 ? (from & 4 ? word.part[3] : word.part[2])
-                                   : (from & 4 ? word.part[1] : word.part[0]);
+    const uint32_t part = part_at(word, from);
 #pragma unroll
     for (int i = from; i < from + 3; i++)
       if (i < to) at[i] = static_cast<char>(part >> 8 * (i & 3));

@@ -81,7 +81,7 @@ static tm_status infer(tm_context *context, int64_t *shape, layout l) {
   TM_TRY(check_layout(context, &l));
   for (int axis = 0; axis < l.input->rank; axis++)
     TM_TRY(out_size(context, &l, axis, &shape[axis]));
-  return TM_OK;
+  return tm_check_result(context, shape, l.input->rank, l.input->dtype);
 }
 
 static tm_status run(tm_context *context, const tm_tensor *out, layout l) {

@@ -47,6 +47,16 @@ tm_status tm_multiply(tm_context *context, int64_t *product, int64_t a, int64_t 
   return TM_OK;
 }
 
+tm_status tm_check_result(tm_context *context, const int64_t *shape, int rank, tm_dtype dtype) {
+  int64_t bytes = tm_dtype_size(dtype);
+  for (int dim = 0; dim < rank; dim++) {
+    TM_REQUIRE(context, multiply_fits(&bytes, bytes, tm_max(shape[dim], 1)),
+               "the size of a result of shape %s overflows: expected at most 2^60 bytes",
+               tm_format(shape, rank).text);
+  }
+  return TM_OK;
+}
+
 tm_status tm_check_tensor(tm_context *context, const char *name, const tm_tensor *tensor) {
   TM_REQUIRE(context, tensor && tensor->rank >= 0, "%s is missing or has a negative rank", name);
   if ((unsigned)tensor->dtype > TM_FLOAT64)

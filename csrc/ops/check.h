@@ -67,6 +67,9 @@ TM_INLINE bool tm_names(const tm_tensor *tensor, int64_t dim, int axis) {
 /* Multiplies sizes, and fails past TM_MAX_SIZE. */
 tm_status tm_multiply(tm_context *context, int64_t *product, int64_t a, int64_t b);
 
+/* A result of this shape stays within TM_MAX_SIZE. */
+tm_status tm_check_result(tm_context *context, const int64_t *shape, int rank, tm_dtype dtype);
+
 /* A well-formed tensor that can be written: no two of its elements share memory. */
 tm_status tm_check_writable(tm_context *context, const char *name, const tm_tensor *tensor);
 

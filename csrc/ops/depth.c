@@ -68,7 +68,7 @@ static tm_status infer(tm_context *context, int64_t *shape, const layout *l) {
   TM_TRY(count_positions(context, l, &positions));
   for (int axis = 0; axis < l->input->rank; axis++)
     TM_TRY(out_size(context, l, positions, axis, &shape[axis]));
-  return TM_OK;
+  return tm_check_result(context, shape, l->input->rank, l->input->dtype);
 }
 
 static void add_axis(tm_move *move, const layout *l, int64_t size, int64_t wide, int64_t deep) {

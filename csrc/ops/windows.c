@@ -56,7 +56,8 @@ static tm_status plan_partition(tm_context *context, grid *g, int64_t *shape,
   TM_TRY(make_grid(context, g, spatial, windows->size, windows->shift));
   for (int i = 0; i < g->axes; i++) shape[i + 1] = g->size[i];
   shape[g->axes + 1] = input->shape[g->axes + 1];
-  return tm_multiply(context, &shape[0], input->shape[0], g->count);
+  TM_TRY(tm_multiply(context, &shape[0], input->shape[0], g->count));
+  return tm_check_result(context, shape, input->rank, input->dtype);
 }
 
 tm_status tm_window_partition_shape(tm_context *context, int64_t *shape, const tm_tensor *input,
@@ -117,7 +118,7 @@ static tm_status plan_merge(tm_context *context, grid *g, int64_t *shape, const 
   shape[0] = g->count ? input->shape[0] / g->count : like && like->rank > 0 ? like->shape[0] : 0;
   for (int i = 0; i < g->axes; i++) shape[i + 1] = g->extent[i];
   shape[g->axes + 1] = input->shape[input->rank - 1];
-  return TM_OK;
+  return tm_check_result(context, shape, g->axes + 2, input->dtype);
 }
 
 tm_status tm_window_merge_shape(tm_context *context, int64_t *shape, const tm_tensor *input,
