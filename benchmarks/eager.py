@@ -157,7 +157,8 @@ def window_partition(
     x: Tensor, size: int, shift: int = 0, dtype: torch.dtype | None = None
 ) -> Tensor:
     axes = range(1, x.dim() - 1)
-    x = _pad(x, [(0, -x.shape[dim] % size) for dim in axes], 1)
+    # Written as a ceiling, which the compiler simplifies far sooner than a remainder.
+    x = _pad(x, [(0, (n + size - 1) // size * size - n) for n in x.shape[1:-1]], 1)
     if shift:
         x = torch.roll(x, _each(-shift, len(axes)), list(axes))
     for dim in reversed(axes):

@@ -99,9 +99,20 @@ def _time(model: nn.Module, mode: str, batch: int, device: str) -> float:
         torch.compiler.reset()
         torch._dynamo.config.recompile_limit = 64  # the blocks of all stages share their code
         for block in _blocks(model):
-            block.compile(dynamic=mode == "varying")
+            spatial = [2, 3] if isinstance(block, Bottleneck) else [1, 2]
+            block.forward = _compiled(block.forward, spatial if mode == "varying" else [])
     images = [torch.randn(batch, side, side, 3, device=device) for side in _SIDES[mode]]
     return _timing.step_seconds(model, [image.permute(0, 3, 1, 2) for image in images])
+
+
+def _compiled(forward: Callable[[Tensor], Tensor], symbolic: list[int]) -> Callable[..., Tensor]:
+    fast = torch.compile(forward, dynamic=False, fullgraph=True)
+
+    def marked(x: Tensor) -> Tensor:
+        torch._dynamo.maybe_mark_dynamic(x, symbolic)
+        return fast(x)
+
+    return marked
 
 
 def _blocks(module: nn.Module) -> list[nn.Module]:
