@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(tensormove_checks LANGUAGES C)
 
 set(BUILD_SHARED_LIBS OFF)
-add_compile_options(-g -Wall -Wextra -Werror)
+add_compile_options(-g1 -Wall -Wextra -Werror)
 add_subdirectory(../../csrc library)
 
 find_package(Threads REQUIRED)
