@@ -180,23 +180,12 @@ def test_compiled_autograd_tells_calls_apart():
         torch.testing.assert_close(actual, gradients(described.function(oracle), [x]))
 
 
-def _assert_refused_while_compiling(refusal):
-    compiled = torch.compile(refusal.call.function(), backend="aot_eager")
-    with noting(refusal.call), pytest.raises(Exception, match=refusal.call.name):
-        compiled(*refusal.call.tensors())
-
-
 @each(COPYING)
 def test_bad_arguments_are_refused_while_compiling(op):
     for refusal in op.refusals:
-        if refusal.mentions != "overlap":
-            _assert_refused_while_compiling(refusal)
-
-
-@pytest.mark.xfail(strict=True, reason="compiled code copies into `out`, unchecked")
-def test_an_out_that_overlaps_itself_is_refused_while_compiling():
-    (refusal,) = (r for r in BY_NAME["roll"].refusals if r.mentions == "overlap")
-    _assert_refused_while_compiling(refusal)
+        compiled = torch.compile(refusal.call.function(), backend="aot_eager")
+        with noting(refusal.call), pytest.raises(Exception, match=op.name):
+            compiled(*refusal.call.tensors())
 
 
 @needs_cuda

@@ -144,7 +144,7 @@ def pending_sums(world_size):
 
 def in_place_only_where_no_sharded_axis_moves(world_size):
     for op in IN_PLACE:
-        sample = op.resized(0).with_numbers()
+        sample = op.resized(5).with_numbers()
         tensors = sample.tensors()
         moved, still = (0, 2) if op.name == "temporal_shift_" else (1, 0)
         if op.name == "temporal_shift_":

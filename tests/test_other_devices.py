@@ -1,10 +1,12 @@
 """A device without kernels runs the reference, after the same checks.
 
-No such device is at hand, so the function that is registered for one gets CPU tensors.
+To need no hardware, the function that is registered for MPS gets CPU tensors, and PyTorch's lazy
+tensors stand for the backends that functionalize, such as XLA.
 """
 
 import pytest
 import torch
+import torch._lazy.ts_backend
 from records import ALL, each
 from support import oracle
 from support.checks import gradients, noting
@@ -37,8 +39,22 @@ def test_values_and_gradients(op):
 
 @each(ALL)
 def test_refusals(op):
-    # `out=` takes another route under a dispatch mode, which has its own test.
-    for refusal in (refusal for refusal in op.refusals if "out" not in refusal.call.kwargs):
+    for refusal in op.refusals:
         tensors = refusal.call.tensors()
         with noting(refusal.call), AsOnMps(), pytest.raises(refusal.error, match=op.name):
             refusal.call.function()(*tensors)
+
+
+@pytest.fixture(scope="module")
+def lazy():
+    torch._lazy.ts_backend.init()
+    return "lazy"
+
+
+@each(ALL)
+def test_lazy_tensors(op, lazy):
+    sample = op.samples[0].with_numbers()
+    function, tensors = sample.function(pure=True), sample.tensors()
+    actual = gradients(lambda *inputs: function(*(t.to(lazy) for t in inputs)).cpu(), tensors)
+    expected = gradients(sample.function(oracle, pure=True), tensors)
+    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
