@@ -14,6 +14,7 @@
 #include "core/launch.h"
 
 enum {
+  WHOLE_SLAB = 2, /* chunks up to which a slab keeps its idle axes, and so stays dense */
   SAVE_BYTES = 14 << 20, /* with the flags and an allocator's rounding, under TM_MAX_SCRATCH */
   MIN_STRIP = 256        /* contiguous bytes below which cutting the innermost axis wastes time */
 };
@@ -32,6 +33,7 @@ void tm_view_init(tm_view *view, const tm_tensor *tensor, bool wrap, const void 
   view->data = tensor->data;
   view->wrap = wrap;
   view->flat = view->emptied = false;
+  view->twin = 0;
   view->fill = fill;
   view->axes = 0;
 }
@@ -54,6 +56,7 @@ static void narrow(tm_view *view, int axis, int64_t begin, int64_t size) {
 static void normalize(tm_view *view, const tm_view *from) {
   tm_view_init(view, from->tensor, from->wrap, from->fill);
   view->data = from->data;
+  view->twin = from->twin;
   for (int i = 0; i < from->axes; i++) {
     tm_view_axis axis = from->axis[i];
     if (view->wrap) axis.offset = tm_modulo(axis.offset, axis.size);
@@ -103,6 +106,25 @@ static void add_axis(tm_move *move, const tm_view *view, const tm_view_axis *axi
   }
 }
 
+/* The twins are the two groups of one more axis. They are shifts along one axis. */
+static void add_twin(tm_move *move, const tm_view *view) {
+  tm_add_axis(move, 2, view->twin, view->twin)->stride[TM_CHANNEL] = 1;
+  move->group[0] = (tm_group){1, {move->coord->offset}};
+  move->group[1] = (tm_group){2, {-move->coord->offset}};
+  move->groups = 2;
+}
+
+static tm_status move_view(job *j, const tm_view *from);
+
+static tm_status move_twins_apart(job *j, tm_view *view, int outer) {
+  char *second = view->data + view->twin;
+  view->twin = 0;
+  TM_TRY(move_view(j, view));
+  view->data = second;
+  view->axis[outer].offset = -view->axis[outer].offset;
+  return move_view(j, view);
+}
+
 /* Holds a slab of the first `inner` axes, the first of them cut into strips of `strip`, and of the
  * moved axes further out. Sets `held` if that fits. */
 static tm_status hold_strips(job *j, const tm_view *view, int inner, int64_t strip, bool *held) {
@@ -115,6 +137,7 @@ static tm_status hold_strips(job *j, const tm_view *view, int inner, int64_t str
   const int64_t slab = tm_volume(&move, move.axes) * move.unit;
   *held = slab <= TM_MAX_CHUNK;
   if (!*held) return TM_OK;
+  if (view->twin) add_twin(&move, view);
   tm_add_axis(&move, view->axis[0].size / strip, strip * first.stride, strip * first.stride);
   for (int i = inner; i < view->axes; i++)
     if (!view->axis[i].offset) add_axis(&move, view, &view->axis[i]);
@@ -123,15 +146,13 @@ static tm_status hold_strips(job *j, const tm_view *view, int inner, int64_t str
   tm_simplify(&move);
   tm_plan_runs(j->context, &runs, &move);
   *held = tm_plan_hold(j->context, &runs, &move, slab);
-  return *held && !j->rehearsal ? tm_launch_runs(j->context, &move, &runs) : TM_OK;
+  return *held && !j->rehearsal ? tm_launch_hold(j->context, &move, &runs, slab) : TM_OK;
 }
-
-static tm_status move_view(job *j, const tm_view *from);
 
 static tm_status try_hold(job *j, const tm_view *view, int outer, bool *held) {
   const tm_view_axis *first = &view->axis[0];
   const int64_t target = tm_chunk_target(j->context);
-  if (bytes_below(view, outer + 1) <= target) {
+  if (bytes_below(view, outer + 1) <= WHOLE_SLAB * target) {
     TM_TRY(hold_strips(j, view, outer + 1, first->size, held));
     if (*held) return TM_OK;
   }
@@ -291,6 +312,7 @@ static tm_status move_view(job *j, const tm_view *from) {
   TM_TRY(try_hold(j, &view, outer, &done));
   if (!done && view.wrap) TM_TRY(try_hold_blocks(j, &view, &done));
   if (done) return TM_OK;
+  if (view.twin) return move_twins_apart(j, &view, outer);
   if (!view.wrap) return slide(j, &view, outer);
 
   const int64_t length = tm_abs(view.axis[outer].offset);
@@ -342,42 +364,37 @@ static tm_status fill_view(job *j, const tm_view *view) {
   return tm_run(j->context, &move);
 }
 
-static tm_status move_views(job *j, const tm_view *views, int count) {
-  for (const tm_view *view = views; view < views + count; view++)
-    TM_TRY(view->emptied ? fill_view(j, view)
-           : view->flat  ? move_flat(j, view)
-                         : move_view(j, view));
-  return TM_OK;
+static tm_status move_whole(job *j, const tm_view *view) {
+  if (view->emptied) return fill_view(j, view);
+  return view->flat ? move_flat(j, view) : move_view(j, view);
 }
 
-tm_status tm_run_inplace(tm_context *context, const tm_view *views, int count) {
+tm_status tm_run_inplace(tm_context *context, const tm_view *view) {
   const tm_tuning *tuning = &context->tuning;
   job j = {.context = context, .save_limit = SAVE_BYTES, .min_strip = MIN_STRIP};
   if (tuning->chunk_bytes > 0 || tuning->scratch_bytes > 0) j.min_strip = TM_WORD;
   if (tuning->scratch_bytes > 0)
     j.save_limit = tm_clamp(tuning->scratch_bytes, 4L * TM_WORD, SAVE_BYTES);
 
-  tm_view view;
-  for (int i = 0; i < count; i++) {
-    normalize(&view, &views[i]);
-    TM_TRY(tm_check_axes(context, views[i].flat ? views[i].axes : view.axes));
-  }
-  if (count == 0 || context->device == TM_CHECK_ONLY) return TM_OK;
+  tm_view sorted;
+  normalize(&sorted, view);
+  TM_TRY(tm_check_axes(context, view->flat ? view->axes : sorted.axes));
+  if (context->device == TM_CHECK_ONLY) return TM_OK;
 
-  /* One launch with no scratch needs no rehearsal. */
-  const int outer = outermost_moved(&view, view.axes);
-  if (count == 1 && !views->flat && !views->emptied && outer >= 0 &&
-      bytes_below(&view, outer + 1) <= tm_chunk_target(context)) {
+  /* One move with no scratch needs no rehearsal. */
+  const int outer = outermost_moved(&sorted, sorted.axes);
+  if (!view->flat && !view->emptied && outer >= 0 &&
+      bytes_below(&sorted, outer + 1) <= tm_chunk_target(context)) {
     bool held = false;
-    TM_TRY(hold_strips(&j, &view, outer + 1, view.axis[0].size, &held));
+    TM_TRY(hold_strips(&j, &sorted, outer + 1, sorted.axis[0].size, &held));
     if (held) return TM_OK;
   }
   j.rehearsal = true;
-  TM_TRY(move_views(&j, views, count));
+  TM_TRY(move_whole(&j, view));
   if (j.flag_bytes) {
     TM_TRY(tm_get_scratch(context, j.saved_bytes + j.flag_bytes, &j.saved));
     j.flags = (uint32_t *)(j.saved + j.saved_bytes);
   }
   j.rehearsal = false;
-  return move_views(&j, views, count);
+  return move_whole(&j, view);
 }

@@ -16,6 +16,7 @@ typedef struct {
   bool wrap;
   bool flat;    /* the axes are digits of one number, innermost first, and so are their offsets */
   bool emptied; /* everything is shifted out */
+  int64_t twin; /* unless 0, a second view lies this many bytes on, and moves the other way */
   const void *fill;
   int axes;
   tm_view_axis axis[TM_AXIS_ROOM];
@@ -25,7 +26,7 @@ typedef struct {
 void tm_view_init(tm_view *view, const tm_tensor *tensor, bool wrap, const void *fill);
 void tm_view_add(tm_view *view, int64_t size, int64_t stride, int64_t offset);
 
-/* Moves disjoint views, after checking all of them and getting the scratch that they need. */
-tm_status tm_run_inplace(tm_context *context, const tm_view *views, int count);
+/* Checks the view, gets the scratch that it needs, and moves it. */
+tm_status tm_run_inplace(tm_context *context, const tm_view *view);
 
 #endif

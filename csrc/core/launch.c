@@ -1,9 +1,13 @@
 /* Sends a move to its device, and picks its kernel on the GPU. */
 #include "core/launch.h"
 
+/* The GPU's run kernels, in instructions, for comparison with a tile's cost. */
 enum {
-  LONG_RUN = 64,        /* bytes from which runs beat tiles */
-  SMALL_MOVE = 16 << 10 /* elements up to which planning tiles costs more than it saves */
+  PER_RUN = 300,
+  PER_SEAM = 250,
+  PER_BYTE = 4,
+  FREE_COST = 7, /* per byte; memory hides this much */
+  FEW_RUNS = 4096 /* up to here, planning tiles costs more than it saves */
 };
 
 bool tm_has_cuda(void) {
@@ -31,35 +35,60 @@ tm_status tm_launch_runs(tm_context *context, const tm_move *move, tm_runs *runs
   return TM_OK;
 }
 
-static bool wants_tiles(const tm_context *context, const tm_move *move, bool long_runs) {
-  if (context->tuning.kernel) return context->tuning.kernel != TM_KERNEL_RUNS;
-  return !long_runs && tm_volume(move, move->axes) > SMALL_MOVE;
+/* Plans tiles if they beat `count` runs that each cost `per_run`. */
+static bool prefer_tiles(const tm_context *context, tm_tiles *tiles, tm_map *map, const tm_move *move,
+                         int64_t count, int64_t per_run) {
+  const tm_kernel forced = context->tuning.kernel;
+  const int64_t cost = PER_BYTE + per_run / tm_max(1, tm_volume(move, move->axes) * move->unit / count);
+  if (forced ? forced == TM_KERNEL_RUNS : cost <= FREE_COST || count <= FEW_RUNS) return false;
+  tm_compile(map, move);
+  return tm_plan_tiles(context, tiles, map, move) && (forced || tiles->cost < cost);
+}
+
+static bool prefer_tiles_to_runs(const tm_context *context, tm_tiles *tiles, tm_map *map,
+                                 const tm_move *move, const tm_runs *runs) {
+  return prefer_tiles(context, tiles, map, move, runs->rows * runs->pieces,
+                      PER_RUN + (move->unit < TM_WORD ? PER_SEAM : 0));
+}
+
+static tm_status launch_tiles(tm_context *context, const tm_move *move, const tm_map *map, const tm_tiles *tiles) {
+  context->kernels |= TM_KERNEL_TILES;
+  return TM_ON_CUDA(context, tm_cuda_tiles(context, map, tiles, move->arithmetic));
+}
+
+tm_status tm_launch_hold(tm_context *context, const tm_move *move, tm_runs *runs, int64_t slab) {
+  tm_map map;
+  tm_tiles tiles;
+  tm_move rest;
+  tm_runs rest_runs;
+  bool tiled = context->device == TM_CUDA && prefer_tiles_to_runs(context, &tiles, &map, move, runs) &&
+               tm_tile_in_place(&tiles, &map, move, &rest);
+  if (tiled && rest.axes) {
+    tm_plan_runs(context, &rest_runs, &rest);
+    tiled = tm_volume(move, move->axes - 1) * move->unit >= slab && tm_plan_hold(context, &rest_runs, &rest, slab);
+  }
+  if (!tiled) return tm_launch_runs(context, move, runs);
+  context->kernels |= TM_KERNEL_HOLD;
+  TM_TRY(launch_tiles(context, move, &map, &tiles));
+  return rest.axes ? tm_launch_runs(context, &rest, &rest_runs) : TM_OK;
 }
 
 static tm_status run_on_cuda(tm_context *context, const tm_move *move) {
   tm_map map;
-  tm_runs runs;
-  tm_lines lines;
-  bool long_runs = false;
-  if (move->arithmetic) {
-    tm_plan_lines(&lines, move, 0);
-    int order[TM_AXIS_ROOM] = {0};
-    tm_source_order(move, order);
-    long_runs = lines.axes && order[0] == 0;
-  } else {
+  tm_tiles tiles;
+  if (!move->arithmetic) {
+    tm_runs runs;
     tm_plan_runs(context, &runs, move);
-    long_runs = runs.line * move->unit >= (int64_t)LONG_RUN * runs.pieces;
+    if (prefer_tiles_to_runs(context, &tiles, &map, move, &runs)) return launch_tiles(context, move, &map, &tiles);
+    return tm_launch_runs(context, move, &runs);
   }
-
-  if (wants_tiles(context, move, long_runs)) {
-    tm_tiles tiles;
-    tm_compile(&map, move);
-    if (tm_plan_tiles(context, &tiles, &map, move)) {
-      context->kernels |= TM_KERNEL_TILES;
-      return TM_ON_CUDA(context, tm_cuda_tiles(context, &map, &tiles, move->arithmetic));
-    }
-  }
-  if (!move->arithmetic) return tm_launch_runs(context, move, &runs);
+  tm_lines lines;
+  int order[TM_AXIS_ROOM] = {0};
+  tm_plan_lines(&lines, move, 0);
+  tm_source_order(move, order);
+  /* A line that crosses the source's rows is as good as a run per element. */
+  const int64_t count = order[0] == 0 ? lines.rows : lines.rows * lines.length;
+  if (prefer_tiles(context, &tiles, &map, move, count, PER_RUN)) return launch_tiles(context, move, &map, &tiles);
   context->kernels |= TM_KERNEL_RUNS;
   tm_compile(&map, move);
   return TM_ON_CUDA(context, tm_cuda_lines(context, &map, &lines));

@@ -28,6 +28,9 @@ tm_status tm_launch(tm_context *context, tm_move *move);
 /* Runs a plan of the run kernel on the context's device. */
 tm_status tm_launch_runs(tm_context *context, const tm_move *move, tm_runs *runs);
 
+/* The same for a plan that holds slabs of `slab` bytes, which tiles may do better. */
+tm_status tm_launch_hold(tm_context *context, const tm_move *move, tm_runs *runs, int64_t slab);
+
 #ifdef TM_WITH_CUDA
 #define TM_ON_CUDA(context, call) (call)
 #else

@@ -13,7 +13,6 @@ static bool on_words(const tm_lines *lines, const tm_move *move, int operand, in
 static void plan(tm_lines *lines, const tm_move *move, int64_t length, int64_t grain,
                  int64_t bits) {
   lines->length = length;
-  lines->axes = length > 1;
   lines->rows = tm_volume(move, move->axes) / length;
   for (int operand = 0; operand < TM_OPERANDS; operand++)
     lines->stride[operand] = lines->axes ? move->axis[0].stride[operand] : 0;
@@ -31,12 +30,13 @@ static void plan(tm_lines *lines, const tm_move *move, int64_t length, int64_t g
   lines->bundles = tm_make_divider(tm_round_up(bundles, lanes));
 }
 
-void tm_plan_line_parts(tm_lines *lines, const tm_move *move, int64_t length, int64_t grain) {
+void tm_plan_line_parts(tm_lines *lines, const tm_move *move, int axes, int64_t length, int64_t grain) {
+  lines->axes = axes;
   plan(lines, move, length, grain, 0);
 }
 
 void tm_plan_lines(tm_lines *lines, const tm_move *move, int64_t bits) {
-  const bool plain = move->axes > 0 && tm_is_plain(move, move->axis);
-  plan(lines, move, plain ? move->axis[0].size : 1, 0, bits);
+  lines->axes = move->axes > 0 && tm_is_plain(move, move->axis);
+  plan(lines, move, tm_volume(move, lines->axes), 0, bits);
   lines->packed &= on_words(lines, move, TM_SOURCE, 0);
 }

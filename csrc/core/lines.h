@@ -10,7 +10,7 @@ enum { TM_BUNDLE = 8 }; /* one word of the narrowest float */
 
 typedef struct {
   int64_t rows, length;
-  int axes; /* 1, or 0 if the innermost axis is not plain and a line is one element */
+  int axes; /* that a line spans; 0 if it is one element */
   int64_t stride[TM_OPERANDS];
   /* A bundle's elements are `lanes` apart. That is 1 where fp32 arithmetic starts on words;
    * elsewhere neighbouring threads take neighbouring elements, so that their narrow accesses
@@ -51,9 +51,8 @@ TM_INLINE void tm_combine(const tm_map *map, char *const *at) {
   tm_store_real(at[TM_OUT], map->dtype[TM_OUT], value);
 }
 
-/* Plans lines of `length` elements of the innermost axis, that start at multiples of `grain` along
- * it. The caller finds the source itself, so that is not part of `packed`. */
-void tm_plan_line_parts(tm_lines *lines, const tm_move *move, int64_t length, int64_t grain);
+/* Plans lines of `length` elements of the first `axes` axes, that start at multiples of `grain`. The caller finds the source itself, so that is not part of `packed`. */
+void tm_plan_line_parts(tm_lines *lines, const tm_move *move, int axes, int64_t length, int64_t grain);
 
 /* Plans lines that are as long as they can be. `bits` has any further output offsets that they
  * start at, or-ed together. */

@@ -1,7 +1,7 @@
 #include "core/runs.h"
 
 enum {
-  GPU_THREADS = 256,
+  GPU_THREADS = 128, /* 4 points faster than 256 on an H200, and the same on an H100 */
   GPU_CHUNK = GPU_THREADS * TM_WORDS_PER_THREAD * TM_WORD,
   CPU_CHUNK = 32 << 10,
   CACHE_LINE = 128
@@ -44,6 +44,8 @@ static void find_rows(tm_runs *runs, const tm_move *move) {
 }
 
 static void set_chunk(tm_runs *runs, int64_t chunk) {
+  const int64_t straddling = runs->order == TM_HOLD ? 0 : 2;
+  runs->most_runs = tm_min(runs->rows, chunk / runs->pitch.size + straddling) * runs->pieces;
   runs->chunk = chunk;
   runs->count = runs->chunks = tm_ceil_div(runs->rows * runs->pitch.size + runs->lead, chunk);
 }
@@ -63,7 +65,7 @@ void tm_plan_runs(const tm_context *context, tm_runs *runs, const tm_move *move)
   int64_t chunk = tm_chunk_target(context);
   if (context->device == TM_CUDA) {
     if (!runs->dense) pitch = tm_round_up(pitch + TM_WORD - tm_alignment(bits), TM_WORD);
-    const int64_t most_rows = (GPU_THREADS - 1) / tm_threads_per_row(runs, move->unit) - 2;
+    const int64_t most_rows = (2 * GPU_THREADS - 1) / tm_threads_per_row(runs, move->unit) - 2;
     if (chunk / pitch > most_rows) chunk = most_rows * pitch;
     const int64_t grain = chunk >= 8L * CACHE_LINE ? CACHE_LINE : TM_WORD;
     chunk = tm_max(chunk & -grain, TM_WORD);
@@ -84,7 +86,7 @@ bool tm_plan_hold(const tm_context *context, tm_runs *runs, const tm_move *move,
   const int64_t threads = gpu ? rows * tm_threads_per_row(runs, move->unit) : 0;
   if (bytes + slack > most || threads >= TM_MAX_THREADS) return false;
   const int64_t slabs =
-      tm_min((target - slack) / bytes, gpu ? (GPU_THREADS - 1) / threads : INT64_MAX);
+      tm_min((target - slack) / bytes, gpu ? (2 * GPU_THREADS - 1) / threads : INT64_MAX);
   runs->order = TM_HOLD;
   runs->lead = 0;
   set_chunk(runs, bytes * tm_max(slabs, 1));

@@ -35,6 +35,7 @@ typedef struct {
   tm_divider pitch;
   int64_t lead; /* the first chunk is this much shorter, to align the others */
   int64_t chunk, chunks;
+  int64_t most_runs; /* in a chunk */
 
   tm_order order;
   bool descending;   /* tickets count from the last chunk */
@@ -73,11 +74,6 @@ TM_INLINE int64_t tm_chunk_of_ticket(const tm_runs *runs, int64_t ticket) {
 
 TM_INLINE int64_t tm_chunk_start(const tm_runs *runs, int64_t chunk) {
   return tm_clamp(chunk * runs->chunk - runs->lead, 0, runs->rows * runs->pitch.size);
-}
-
-/* The most rows that a chunk touches. */
-TM_INLINE int64_t tm_rows_per_chunk(const tm_runs *runs) {
-  return tm_min(runs->rows, runs->chunk / runs->pitch.size + (runs->order == TM_HOLD ? 0 : 2));
 }
 
 /* A GPU chunk needs a thread for each run, and where words can be partial, for each row's start and

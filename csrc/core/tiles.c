@@ -37,6 +37,14 @@ static int frontier(const box *b, const int *order, int64_t *reach) {
   return place;
 }
 
+/* The extent of at most `most` that cuts an axis into the fewest and most even tiles, rounded so
+ * that tiles start aligned. */
+static int64_t even_extent(int64_t size, int64_t most) {
+  if (most >= size) return size;
+  const int64_t grain = most >= 4L * TM_WORD ? TM_WORD : most >= 2L * TM_TILE_GANG ? TM_TILE_GANG : 1;
+  return tm_round_up(tm_ceil_div(size, tm_ceil_div(size, most - most % grain)), grain);
+}
+
 /* Doubles the box along whichever side is shorter, then evens out the axes that it cuts. */
 static void grow(box *b, int64_t budget) {
   const tm_move *move = b->move;
@@ -54,12 +62,7 @@ static void grow(box *b, int64_t budget) {
     if (wanted > room) break;
     b->extent[i] = wanted;
   }
-  for (int i = 0; i < move->axes; i++) {
-    const int64_t size = move->axis[i].size;
-    const int64_t grain = tm_clamp(b->extent[i] / 4, tm_min(b->extent[i], TM_TILE_GANG), TM_WORD);
-    if (b->extent[i] < size)
-      b->extent[i] = tm_round_up(tm_ceil_div(size, tm_ceil_div(size, b->extent[i])), grain);
-  }
+  for (int i = 0; i < move->axes; i++) b->extent[i] = even_extent(move->axis[i].size, b->extent[i]);
 }
 
 static int64_t col_extent(const box *b, int place) {
@@ -103,13 +106,28 @@ static bool can_gang(const box *b) {
   return b->unit * TM_TILE_GANG <= TM_WORD && (bits | run) % ((int64_t)b->unit * TM_TILE_GANG) == 0;
 }
 
+/* Shares a plain axis between at most `room` columns and the rows. Returns the columns' part, and
+ * trims the extent to a multiple of it. */
+static int64_t share_axis(int64_t *extent, int64_t size, int64_t room) {
+  for (int64_t share = room; 4 * share >= 3 * room; share--)
+    if (*extent % share == 0 && (share % TM_TILE_GANG == 0 || *extent % TM_TILE_GANG)) return share;
+  for (;; *extent = tm_ceil_div(*extent, 2)) {
+    const int64_t share = even_extent(*extent, room);
+    const int64_t whole = tm_round_up(*extent, share);
+    if (whole > size) continue;
+    *extent = whole;
+    return share;
+  }
+}
+
 /* Gives the columns as many axes as `most` columns allow. A long axis is shared with the rows if
- * it is plain, and cut short otherwise. */
+ * it is plain; any other is left to the rows if the columns can do without, or else cut short. */
 static void deal_columns(box *b, int64_t most) {
   int64_t cols = 1;
   b->col_axes = 0;
   for (int place = 0; place < b->move->axes && 2 * cols <= most; place++) {
     const int i = b->source_order[place];
+    const int64_t size = b->move->axis[i].size;
     const int64_t room = most / cols;
     b->col_axes = place + 1;
     b->last_cols = b->extent[i];
@@ -117,16 +135,12 @@ static void deal_columns(box *b, int64_t most) {
       cols *= b->extent[i];
       continue;
     }
-    if (tm_is_plain(b->move, &b->move->axis[i])) {
-      int64_t share = room;
-      while (b->extent[i] % share) share--;
-      b->last_cols = share;
-      if (share * cols >= TM_TILE_THREADS / 4) return;
-    }
-    if (cols >= TM_TILE_THREADS / 8) {
+    if (cols >= TM_TILE_THREADS / 8 && (!tm_is_plain(b->move, &b->move->axis[i]) || cols * TM_TILE_GANG >= most)) {
       b->last_cols = 1;
+    } else if (tm_is_plain(b->move, &b->move->axis[i])) {
+      b->last_cols = share_axis(&b->extent[i], size, room);
     } else {
-      b->last_cols = b->extent[i] = room > TM_WORD ? room & -TM_WORD : room;
+      b->last_cols = b->extent[i] = even_extent(size, room);
     }
     return;
   }
@@ -148,17 +162,29 @@ static void separate(box *b) {
   }
 }
 
-/* How many axes an output line spans. Arithmetic needs one stride per operand along it. */
+/* Spends what cutting the columns left of the budget on more rows. */
+static void top_up(box *b, int64_t budget) {
+  const tm_move *move = b->move;
+  const unsigned mask = affected(b, true);
+  for (int place = 0; place < move->axes && 2 * volume(b) <= budget; place++) {
+    const int i = b->source_order[place];
+    const bool in_cols = place < b->col_axes - 1 || col_extent(b, place) > 1;
+    if (in_cols || mask & tm_affected(move, &move->axis[i])) continue;
+    b->extent[i] = even_extent(move->axis[i].size, budget / (volume(b) / b->extent[i]));
+  }
+}
+
+/* How many axes an output line spans. Every operand but the source has one stride along it. */
 static int line_axes(const box *b) {
   const tm_move *move = b->move;
-  if (move->arithmetic) return 1;
-  int64_t run = move->unit;
-  int i = 0;
-  for (; i < move->axes && move->axis[i].stride[TM_OUT] == run; i++) {
-    run *= b->extent[i];
+  if (!move->arithmetic && move->axis[0].stride[TM_OUT] != move->unit) return 0;
+  int64_t length = 1;
+  for (int i = 0; i < move->axes; length *= b->extent[i++]) {
+    for (int k = 0; k < TM_OPERANDS; k++)
+      if (k != TM_SOURCE && move->axis[i].stride[k] != length * move->axis[0].stride[k]) return i;
     if (b->extent[i] < move->axis[i].size) return i + 1;
   }
-  return i;
+  return move->axes;
 }
 
 static int64_t line_length(const box *b) {
@@ -173,12 +199,14 @@ static int shape_box(box *b, int64_t budget) {
   box ganged = *b;
   deal_columns(&ganged, (int64_t)TM_TILE_THREADS * TM_TILE_GANG);
   separate(&ganged);
+  top_up(&ganged, budget);
   if (can_gang(&ganged)) {
     *b = ganged;
     return TM_TILE_GANG;
   }
   deal_columns(b, TM_TILE_THREADS);
   separate(b);
+  top_up(b, budget);
   return 1;
 }
 
@@ -268,9 +296,9 @@ static void plan_stores(tm_tiles *tiles, tm_map *map, const box *b) {
   tiles->aligned = tm_alignment(bits | tiles->line_bytes) == TM_WORD;
   tiles->words =
       tm_make_divider(tm_ceil_div(tiles->line_bytes + TM_WORD - tm_alignment(bits), TM_WORD));
-  if (move->arithmetic)
-    tm_plan_line_parts(&tiles->lines, move, length,
-                       length < move->axis[0].size ? length | move->axis[0].size : 0);
+  if (!move->arithmetic) return;
+  const int64_t whole = tm_volume(move, first);
+  tm_plan_line_parts(&tiles->lines, move, first, length, length < whole ? length | whole : 0);
 }
 
 static void plan_shared_memory(tm_tiles *tiles, const box *b) {
@@ -283,6 +311,36 @@ static void plan_shared_memory(tm_tiles *tiles, const box *b) {
   tiles->turns_at = tiles->lines_at + (int)tm_round_up(lines, TM_WORD);
   tiles->tile_at = tiles->turns_at + (int)offset * TM_TILE_TURNS * (TM_OPERANDS + 1) + TM_WORD;
   tiles->shared_bytes = tiles->tile_at + (int)(bytes + bytes / tiles->segment.size * tiles->gap);
+}
+
+/* Instructions per byte, roughly. They bound the kernel from about 8 on. */
+static int64_t estimate_cost(const tm_tiles *tiles, const tm_map *map, const box *b) {
+  enum { PER_TURN = 60, PER_TABLES = 600, PER_LOAD = 7, PER_ELEMENT = 2, PER_WORD = 25, PER_PARTIAL_WORD = 70 };
+  int64_t sharing = 1;
+  for (int i = tiles->grid.begin; i < tiles->first_varying; i++) sharing *= map->cell[i].digit.radix.size;
+  const int64_t thread = PER_TURN + PER_TABLES / sharing + tiles->depth.size * (PER_LOAD + PER_ELEMENT * tiles->gang);
+  const int64_t stores = tiles->line_count * tiles->words.size * (tiles->aligned ? PER_WORD : PER_PARTIAL_WORD);
+  return (TM_TILE_THREADS * thread + stores) / (volume(b) * b->unit);
+}
+
+bool tm_tile_in_place(tm_tiles *tiles, tm_map *map, const tm_move *move, tm_move *rest) {
+  if (tiles->first_varying != tiles->grid.end) return false;
+  rest->axes = 0;
+  for (int d = tiles->grid.begin; d < tiles->grid.end; d++) {
+    tm_cell *cell = &map->cell[d];
+    if (cell->digit.last % cell->digit.weight == 0) continue;
+    /* Only the outermost axis may be uneven. It is plain, so what it leaves is whole slabs. */
+    const int outer = move->axes - 1;
+    const int64_t below = tm_volume(move, outer);
+    if (cell->digit.weight < below) return false;
+    const int64_t whole = cell->digit.radix.size - 1;
+    const int64_t done = whole * (cell->digit.weight / below);
+    tiles->count = tiles->count / cell->digit.radix.size * whole;
+    cell->digit.radix = tm_make_divider(whole);
+    *rest = *move;
+    tm_narrow_axis(rest, outer, done, move->axis[outer].size - done);
+  }
+  return true;
 }
 
 bool tm_plan_tiles(const tm_context *context, tm_tiles *tiles, tm_map *map, const tm_move *move) {
@@ -309,6 +367,7 @@ bool tm_plan_tiles(const tm_context *context, tm_tiles *tiles, tm_map *map, cons
     plan_stores(tiles, map, &b);
     plan_shared_memory(tiles, &b);
     if (map->cells > TM_FEW_CELLS || tiles->count > INT32_MAX) return false;
+    tiles->cost = estimate_cost(tiles, map, &b);
     if (tiles->shared_bytes <= SHARED_BYTES) return true;
     map->cells = cells;
   }

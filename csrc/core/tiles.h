@@ -18,6 +18,7 @@ enum {
 
 typedef struct {
   int64_t count;
+  int64_t cost; /* instructions per byte, roughly */
   /* From a tile's number to the index of its first element. The last tile along an axis steps back
    * to overlap its neighbour, so that all have one shape. The digits before `first_varying` are of
    * plain axes: tiles that differ only in those share their tables. */
@@ -49,5 +50,9 @@ typedef struct {
 
 /* Adds the tile's forms to the map. False if the move has no tile that is worth it. */
 bool tm_plan_tiles(const tm_context *context, tm_tiles *tiles, tm_map *map, const tm_move *move);
+
+/* Readies planned tiles for a move in place, where none may overlap or read another. False if they
+ * cannot serve. Leaves what they no longer cover in `rest`, which has no axes if that is nothing. */
+bool tm_tile_in_place(tm_tiles *tiles, tm_map *map, const tm_move *move, tm_move *rest);
 
 #endif

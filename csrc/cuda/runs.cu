@@ -24,6 +24,12 @@ struct Chunk {
   int rows, runs;
 };
 
+// Shared memory starts with this. The runs follow, and one that ends them.
+struct Shared {
+  Chunk chunk;
+  uint32_t ticket;
+};
+
 __device__ Chunk find_chunk(const tm_map *map, const tm_runs *plan, int64_t ticket) {
   const int64_t number = tm_chunk_of_ticket(plan, ticket);
   const int64_t begin = tm_chunk_start(plan, number);
@@ -66,12 +72,13 @@ __device__ bool overhangs(const tm_map *map, const char *begin, const char *end)
          ((tm_address(end) + TM_WORD - 1) & -TM_WORD) > tm_address(map->source_end);
 }
 
-__device__ __noinline__ Word load_bytewise(const char *at, int begin, int end) {
+__device__ __forceinline__ Word load_bytewise(const char *at, int begin, int end) {
   Word word = {};
-#pragma unroll
-  for (int i = 0; i < TM_WORD; i++)
-    if (i >= begin && i < end)
-      word.part[i / 4] |= uint32_t{static_cast<uint8_t>(at[i])} << 8 * (i % 4);
+#pragma unroll 1
+  for (int i = 0; i < TM_WORD; i++) {
+    const uint32_t byte = i >= begin && i < end ? static_cast<uint8_t>(*global(at + i)) : 0;
+    word = skip_bytes({word.part[0], word.part[1], word.part[2], word.part[3], byte}, 1);
+  }
   return word;
 }
 
@@ -134,45 +141,49 @@ __device__ __forceinline__ Seam load_seam(const tm_map *map, const tm_runs *plan
 
 // A ticket is taken by a running block, which loads without waiting for anything. So the wait ends
 // however few blocks are resident, and whatever else is on the GPU.
-__device__ void wait_for_readers(const tm_runs *plan, int64_t ticket) {
+//
+// A block's flag is computed from the values that it loaded, and its stores depend on the flags that
+// it read. Those dependencies order a reader's loads before the stores that overwrite them; fences
+// would too, at nearly twice the time.
+__device__ void wait_for_readers(const tm_runs *plan, int64_t ticket, int loaded_bit) {
   volatile uint32_t *loaded = plan->flags + 1;
-  if (threadIdx.x == 0) {
-    __threadfence();
-    loaded[ticket] = 1;
-  }
-  for (int64_t reader = ticket - plan->near - threadIdx.x; reader >= tm_max(0, ticket - plan->far);
-       reader -= blockDim.x) {
-    while (!loaded[reader]) {
-    }
-    __threadfence();
-  }
+  if (threadIdx.x == 0) loaded[ticket] = 1 + loaded_bit;
+  for (int64_t reader = ticket - plan->near - threadIdx.x; reader >= tm_max(0, ticket - plan->far); reader -= blockDim.x)
+    while (!loaded[reader]) {}
   __syncthreads();
 }
 
+__device__ __forceinline__ uint32_t digest(const Word &word) {
+  return word.part[0] ^ word.part[1] ^ word.part[2] ^ word.part[3];
+}
+
 template <bool ALIGNED, int CELLS>
-__global__ void __launch_bounds__(TM_MAX_THREADS)
+__global__ void __maxnreg__(ALIGNED ? 48 : 56)
     runs_kernel(const __grid_constant__ Arguments<tm_runs, CELLS> arguments) {
   const tm_map *map = arguments.map();
   const tm_runs *plan = &arguments.plan;
   const int threads = static_cast<int>(blockDim.x);
   const int thread = static_cast<int>(threadIdx.x);
-  Run *table = reinterpret_cast<Run *>(shared_memory() + TM_WORD);
+  Shared *shared = reinterpret_cast<Shared *>(shared_memory());
+  Run *table = reinterpret_cast<Run *>(shared + 1);
+  const Chunk &chunk = shared->chunk;
 
-  uint32_t ticket = blockIdx.x;
   if (plan->order == TM_SLIDE) {
-    uint32_t *taken = reinterpret_cast<uint32_t *>(shared_memory());
-    if (thread == 0) *taken = atomicAdd(plan->flags, 1);
+    if (thread == 0) shared->ticket = atomicAdd(plan->flags, 1);
     __syncthreads();
-    ticket = *taken;
   }
-
-  const Chunk chunk = find_chunk(map, plan, ticket);
   bool at_edge = false;
-  if (thread < chunk.runs) {
-    const Run run = table[thread] = locate_run(map, plan, chunk, thread);
-    at_edge = !ALIGNED && run.from && overhangs(map, run.from + run.begin, run.from + run.end);
+  if (thread < plan->most_runs) {
+    const Chunk found = find_chunk(map, plan, plan->order == TM_SLIDE ? shared->ticket : blockIdx.x);
+    if (thread == 0) {
+      shared->chunk = found;
+      table[found.runs] = {INT32_MAX, INT32_MAX, nullptr, nullptr};
+    }
+    if (thread < found.runs) {
+      const Run run = table[thread] = locate_run(map, plan, found, thread);
+      at_edge = !ALIGNED && run.from && overhangs(map, run.from + run.begin, run.from + run.end);
+    }
   }
-  if (thread == threads - 1) table[chunk.runs] = {INT32_MAX, INT32_MAX, nullptr, nullptr};
   at_edge = __syncthreads_or(at_edge);
 
   Fetch fetched[WORDS];
@@ -201,8 +212,11 @@ __global__ void __launch_bounds__(TM_MAX_THREADS)
   const Seam seam = ALIGNED ? Seam{} : load_seam(map, plan, chunk, table, at_edge);
 
   if (plan->order != TM_COPY) {
-    __syncthreads();
-    if (plan->order == TM_SLIDE) wait_for_readers(plan, ticket);
+    uint32_t loaded = digest(seam.word);
+#pragma unroll
+    for (const Word &word : words) loaded ^= digest(word);
+    const int loaded_bit = __syncthreads_or(loaded == 1) != 0;
+    if (plan->order == TM_SLIDE) wait_for_readers(plan, shared->ticket, loaded_bit);
     store_words();
   }
   if (seam.begin < seam.end) store_bytes(seam.to, seam.word, seam.begin, seam.end);
@@ -217,11 +231,10 @@ tm_status tm_cuda_runs(tm_context *context, const tm_map *map, const tm_runs *ru
     TM_TRY(check(context, cudaMemsetAsync(runs->flags, 0, (runs->count + 1) * sizeof(uint32_t),
                                           static_cast<cudaStream_t>(context->stream))));
   }
-  const int64_t rows = tm_rows_per_chunk(runs);
   const int64_t threads = tm_max(tm_ceil_div(tm_words_per_chunk(map, runs), WORDS),
-                                 rows * tm_threads_per_row(runs, map->unit) + 1);
+                                 runs->most_runs / runs->pieces * tm_threads_per_row(runs, map->unit) + 1);
   const Grid grid = {runs->count, tm_round_up(threads, WARP),
-                     TM_WORD + (rows * runs->pieces + 1) * int64_t{sizeof(Run)}};
+                     int64_t{sizeof(Shared)} + (runs->most_runs + 1) * int64_t{sizeof(Run)}};
   if (map->cells > TM_FEW_CELLS)
     return launch(context, runs_kernel<false, TM_MAX_CELLS>, grid, map, runs);
   return launch(context,

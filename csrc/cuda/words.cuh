@@ -9,13 +9,22 @@ struct alignas(TM_WORD) Word {
   uint32_t part[4];
 };
 
+// Tells the compiler what it cannot see of a pointer that came from a table.
+template <class T>
+__device__ __forceinline__ T *global(T *pointer) {
+#ifdef __CUDA_ARCH__
+  __builtin_assume(__isGlobal(pointer));
+#endif
+  return pointer;
+}
+
 __device__ __forceinline__ Word load_word(const char *at) {
-  const uint4 value = *reinterpret_cast<const uint4 *>(at);
+  const uint4 value = *reinterpret_cast<const uint4 *>(global(at));
   return {{value.x, value.y, value.z, value.w}};
 }
 
 __device__ __forceinline__ void store_word(char *at, const Word &word) {
-  *reinterpret_cast<uint4 *>(at) = {word.part[0], word.part[1], word.part[2], word.part[3]};
+  *reinterpret_cast<uint4 *>(global(at)) = {word.part[0], word.part[1], word.part[2], word.part[3]};
 }
 
 // Asks for a sector in L2, without waiting for it.
@@ -66,6 +75,7 @@ __device__ __forceinline__ uint32_t part_at(const Word &word, int i) {
 // Stores bytes [begin, end) of a word at an aligned address. Both are multiples of UNIT.
 template <int UNIT = 1>
 __device__ __forceinline__ void store_bytes(char *at, const Word &word, int begin, int end) {
+  at = global(at);
   if (end - begin == TM_WORD) {
     store_word(at, word);
     return;

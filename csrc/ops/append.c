@@ -51,6 +51,6 @@ tm_status tm_shift_append(tm_context *context, const tm_tensor *buffer, const tm
     }
   }
   TM_TRY(tm_prepare(context, &move));
-  TM_TRY(tm_run_inplace(context, &view, taken < length));
+  if (taken < length) TM_TRY(tm_run_inplace(context, &view));
   return tm_launch(context, &move);
 }

@@ -199,7 +199,7 @@ static tm_status in_place(tm_context *context, const tm_tensor *tensor, const tm
       tm_view_add(&view, size, tm_step(tensor, axis), offset_of(tensor, shifts, axis, size, wrap));
     }
   }
-  return tm_run_inplace(context, &view, 1);
+  return tm_run_inplace(context, &view);
 }
 
 tm_status tm_roll_inplace(tm_context *context, const tm_tensor *tensor, const tm_shifts *shifts) {

@@ -99,16 +99,14 @@ tm_status tm_temporal_shift_inplace(tm_context *context, const tm_tensor *tensor
   const int64_t fold = tensor->shape[1] / folds->fold_div;
   if (fold == 0 || tm_is_empty(tensor)) return TM_OK;
 
-  tm_view views[2];
-  for (int i = 0; i < 2; i++) {
-    tm_view *view = &views[i];
-    tm_view_init(view, tensor, false, NULL);
-    if (view->data) view->data += i * fold * tm_step(tensor, 1);
-    tm_view_add(view, tensor->shape[0] / frames, frames * tm_step(tensor, 0), 0);
-    tm_view_add(view, frames, tm_step(tensor, 0), fold_offset(folds, i));
-    tm_view_add(view, fold, tm_step(tensor, 1), 0);
-    for (int axis = 2; axis < tensor->rank; axis++)
-      tm_view_add(view, tensor->shape[axis], tm_step(tensor, axis), 0);
-  }
-  return tm_run_inplace(context, views, 2);
+  /* With one frame to a clip both folds just empty, so they can go as one. */
+  tm_view view;
+  tm_view_init(&view, tensor, false, NULL);
+  view.twin = frames > 1 ? fold * tm_step(tensor, 1) : 0;
+  tm_view_add(&view, tensor->shape[0] / frames, frames * tm_step(tensor, 0), 0);
+  tm_view_add(&view, frames, tm_step(tensor, 0), fold_offset(folds, 0));
+  tm_view_add(&view, frames > 1 ? fold : 2 * fold, tm_step(tensor, 1), 0);
+  for (int axis = 2; axis < tensor->rank; axis++)
+    tm_view_add(&view, tensor->shape[axis], tm_step(tensor, axis), 0);
+  return tm_run_inplace(context, &view);
 }
