@@ -14,7 +14,7 @@
 #include "core/launch.h"
 
 enum {
-  WHOLE_SLAB = 2, /* chunks up to which a slab keeps its idle axes, and so stays dense */
+  WHOLE_SLAB = 2,        /* chunks up to which a slab keeps its idle axes, and so stays dense */
   SAVE_BYTES = 14 << 20, /* with the flags and an allocator's rounding, under TM_MAX_SCRATCH */
   MIN_STRIP = 256        /* contiguous bytes below which cutting the innermost axis wastes time */
 };
@@ -194,7 +194,7 @@ static tm_status slide(job *j, const tm_view *view, int outer) {
   const int64_t distance = tm_abs(axis->offset) * step;
   tm_runs runs;
   tm_plan_runs(j->context, &runs, &move);
-  tm_plan_slide(&runs, &move, sign * (distance - spread), sign * (distance + spread));
+  tm_plan_slide(j->context, &runs, &move, sign * (distance - spread), sign * (distance + spread));
   runs.flags = j->flags;
   if (!j->rehearsal) return tm_launch_runs(j->context, &move, &runs);
   j->flag_bytes = tm_max(j->flag_bytes, (tm_min(runs.chunks, TM_MAX_SLIDE) + 1) * 4);

@@ -11,8 +11,10 @@ tm_status tm_run_interlace(tm_context *context, tm_move *move, tm_taps *taps, bo
   TM_TRY(tm_prepare(context, move));
   if (context->device == TM_CHECK_ONLY) return TM_OK;
 
-  const int64_t *out = taps->stride[TM_OUT];
-  tm_plan_lines(&taps->lines, move, out[0] | out[1] | out[2]);
+  int64_t bits = 0;
+  for (int i = TM_OUT; i <= TM_SAVED; i++)
+    bits |= taps->stride[i][0] | taps->stride[i][1] | taps->stride[i][2];
+  tm_plan_lines(&taps->lines, move, bits);
   const int64_t bundles = taps->lines.rows * taps->lines.bundles.size;
   const int64_t frames = empty ? 0 : taps->clips * taps->groups.size * taps->frames.size;
   int64_t piece = context->device == TM_CUDA ? GPU_PIECE : CPU_PIECE;

@@ -30,7 +30,8 @@ static void plan(tm_lines *lines, const tm_move *move, int64_t length, int64_t g
   lines->bundles = tm_make_divider(tm_round_up(bundles, lanes));
 }
 
-void tm_plan_line_parts(tm_lines *lines, const tm_move *move, int axes, int64_t length, int64_t grain) {
+void tm_plan_line_parts(tm_lines *lines, const tm_move *move, int axes, int64_t length,
+                        int64_t grain) {
   lines->axes = axes;
   plan(lines, move, length, grain, 0);
 }

@@ -51,8 +51,10 @@ TM_INLINE void tm_combine(const tm_map *map, char *const *at) {
   tm_store_real(at[TM_OUT], map->dtype[TM_OUT], value);
 }
 
-/* Plans lines of `length` elements of the first `axes` axes, that start at multiples of `grain`. The caller finds the source itself, so that is not part of `packed`. */
-void tm_plan_line_parts(tm_lines *lines, const tm_move *move, int axes, int64_t length, int64_t grain);
+/* Plans lines of `length` elements of the first `axes` axes, that start at multiples of `grain`.
+ * The caller finds the source itself, so that is not part of `packed`. */
+void tm_plan_line_parts(tm_lines *lines, const tm_move *move, int axes, int64_t length,
+                        int64_t grain);
 
 /* Plans lines that are as long as they can be. `bits` has any further output offsets that they
  * start at, or-ed together. */

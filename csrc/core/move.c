@@ -121,6 +121,15 @@ int64_t tm_source_stride(const tm_move *move, const tm_axis *axis) {
   return shortest;
 }
 
+bool tm_has_one_cut(const tm_move *move, const tm_axis *axis) {
+  if (axis->coord == TM_PLAIN || axis->weight != 1) return false;
+  const tm_coord *coord = &move->coord[axis->coord];
+  for (int i = 0; i < move->axes; i++)
+    if (move->axis[i].coord == axis->coord && &move->axis[i] != axis) return false;
+  return coord->parts == 1 && coord->extent == axis->size && coord->limit >= axis->size &&
+         (coord->period ? coord->period == axis->size : tm_abs(coord->offset) <= axis->size);
+}
+
 void tm_source_order(const tm_move *move, int *order) {
   int64_t key[TM_AXIS_ROOM];
   for (int i = 0; i < move->axes; i++) {

@@ -105,6 +105,10 @@ TM_INLINE bool tm_is_plain(const tm_move *move, const tm_axis *axis) {
 /* The shortest source distance that steps along this axis cover. */
 int64_t tm_source_stride(const tm_move *move, const tm_axis *axis);
 
+/* Whether the axis has one source stride but for one cut, where its own coordinate wraps or ends.
+ */
+bool tm_has_one_cut(const tm_move *move, const tm_axis *axis);
+
 /* Writes the axes' numbers to `order`, in the source's memory order, innermost first. */
 void tm_source_order(const tm_move *move, int *order);
 
@@ -114,7 +118,8 @@ int64_t tm_part_bits(const tm_move *move);
 /* The number of elements that the axes before `end` span. */
 int64_t tm_volume(const tm_move *move, int end);
 
-/* Keeps `size` indices of a plain axis, from `begin` on. */
+/* Keeps `size` indices of an axis, from `begin` on. Its coordinate, if any, is left to the caller.
+ */
 void tm_narrow_axis(tm_move *move, int axis, int64_t begin, int64_t size);
 
 /* Splits an axis into one of size `inner`, which divides it, and a new one just outside. */

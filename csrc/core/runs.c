@@ -1,8 +1,8 @@
 #include "core/runs.h"
 
 enum {
-  GPU_THREADS = 128, /* 4 points faster than 256 on an H200, and the same on an H100 */
-  GPU_CHUNK = GPU_THREADS * TM_WORDS_PER_THREAD * TM_WORD,
+  GPU_THREADS = 256,
+  GPU_CHUNK = 8 << 10, /* 3 points faster than 16 KiB on unaligned runs, and on an H200 */
   CPU_CHUNK = 32 << 10,
   CACHE_LINE = 128
 };
@@ -11,17 +11,6 @@ int64_t tm_chunk_target(const tm_context *context) {
   if (context->tuning.chunk_bytes > 0)
     return tm_clamp(context->tuning.chunk_bytes, TM_WORD, TM_MAX_CHUNK) & -TM_WORD;
   return context->device == TM_CUDA ? GPU_CHUNK : CPU_CHUNK;
-}
-
-/* Whether the axis is contiguous but for one cut, where its own coordinate wraps or ends. */
-static bool has_one_cut(const tm_move *move, const tm_axis *axis, int64_t stride) {
-  if (axis->coord == TM_PLAIN || axis->weight != 1) return false;
-  const tm_coord *coord = &move->coord[axis->coord];
-  for (int i = 0; i < move->axes; i++)
-    if (move->axis[i].coord == axis->coord && &move->axis[i] != axis) return false;
-  return coord->parts == 1 && move->part[coord->first_part].stride == stride &&
-         coord->extent == axis->size && coord->limit >= axis->size &&
-         (coord->period ? coord->period == axis->size : tm_abs(coord->offset) <= axis->size);
 }
 
 static void find_rows(tm_runs *runs, const tm_move *move) {
@@ -36,7 +25,7 @@ static void find_rows(tm_runs *runs, const tm_move *move) {
   if (axis->stride[TM_CHANNEL] && axis->stride[TM_SOURCE] == stride) {
     runs->pieces = move->groups;
     runs->axes++;
-  } else if (has_one_cut(move, axis, stride)) {
+  } else if (tm_has_one_cut(move, axis) && tm_source_stride(move, axis) == stride) {
     runs->pieces = 2;
     runs->cut_coord = axis->coord;
     runs->axes++;
@@ -48,6 +37,19 @@ static void set_chunk(tm_runs *runs, int64_t chunk) {
   runs->most_runs = tm_min(runs->rows, chunk / runs->pitch.size + straddling) * runs->pieces;
   runs->chunk = chunk;
   runs->count = runs->chunks = tm_ceil_div(runs->rows * runs->pitch.size + runs->lead, chunk);
+}
+
+/* A GPU chunk has no more runs than threads, and starts on a cache line. */
+static void fit_chunk(const tm_context *context, tm_runs *runs, const tm_move *move,
+                      int64_t chunk) {
+  if (context->device == TM_CUDA) {
+    const int64_t most_rows = (GPU_THREADS - 1) / tm_threads_per_row(runs, move->unit) - 2;
+    if (chunk / runs->pitch.size > most_rows) chunk = most_rows * runs->pitch.size;
+    const int64_t grain = chunk >= 8L * CACHE_LINE ? CACHE_LINE : TM_WORD;
+    chunk = tm_max(chunk & -grain, TM_WORD);
+    runs->lead = runs->dense ? tm_address(move->data[TM_OUT]) % grain : 0;
+  }
+  set_chunk(runs, chunk);
 }
 
 void tm_plan_runs(const tm_context *context, tm_runs *runs, const tm_move *move) {
@@ -62,17 +64,10 @@ void tm_plan_runs(const tm_context *context, tm_runs *runs, const tm_move *move)
     runs->rows *= move->axis[i].size;
     bits |= move->axis[i].stride[TM_OUT];
   }
-  int64_t chunk = tm_chunk_target(context);
-  if (context->device == TM_CUDA) {
-    if (!runs->dense) pitch = tm_round_up(pitch + TM_WORD - tm_alignment(bits), TM_WORD);
-    const int64_t most_rows = (2 * GPU_THREADS - 1) / tm_threads_per_row(runs, move->unit) - 2;
-    if (chunk / pitch > most_rows) chunk = most_rows * pitch;
-    const int64_t grain = chunk >= 8L * CACHE_LINE ? CACHE_LINE : TM_WORD;
-    chunk = tm_max(chunk & -grain, TM_WORD);
-    if (runs->dense) runs->lead = tm_address(move->data[TM_OUT]) % grain;
-  }
+  if (context->device == TM_CUDA && !runs->dense)
+    pitch = tm_round_up(pitch + TM_WORD - tm_alignment(bits), TM_WORD);
   runs->pitch = tm_make_divider(pitch);
-  set_chunk(runs, chunk);
+  fit_chunk(context, runs, move, tm_chunk_target(context));
 }
 
 bool tm_plan_hold(const tm_context *context, tm_runs *runs, const tm_move *move, int64_t slab) {
@@ -86,16 +81,20 @@ bool tm_plan_hold(const tm_context *context, tm_runs *runs, const tm_move *move,
   const int64_t threads = gpu ? rows * tm_threads_per_row(runs, move->unit) : 0;
   if (bytes + slack > most || threads >= TM_MAX_THREADS) return false;
   const int64_t slabs =
-      tm_min((target - slack) / bytes, gpu ? (2 * GPU_THREADS - 1) / threads : INT64_MAX);
+      tm_min((target - slack) / bytes, gpu ? (GPU_THREADS - 1) / threads : INT64_MAX);
   runs->order = TM_HOLD;
   runs->lead = 0;
   set_chunk(runs, bytes * tm_max(slabs, 1));
   return true;
 }
 
-void tm_plan_slide(tm_runs *runs, const tm_move *move, int64_t nearest, int64_t farthest) {
+void tm_plan_slide(const tm_context *context, tm_runs *runs, const tm_move *move, int64_t nearest,
+                   int64_t farthest) {
   const int64_t line = runs->line * move->unit;
   const int64_t padding = runs->pitch.size - line;
+  if (context->device == TM_CUDA)
+    fit_chunk(context, runs, move,
+              tm_min(TM_SLIDE_ROUNDS * tm_chunk_target(context), TM_SLIDE_ROUNDS * 2L * GPU_CHUNK));
   runs->order = TM_SLIDE;
   runs->descending = nearest < 0;
   nearest = tm_abs(nearest);

@@ -11,6 +11,7 @@
 enum {
   TM_WORDS_PER_THREAD = 4, /* loads that a GPU thread has in flight */
   TM_MAX_CHUNK = 64 << 10, /* the words of TM_MAX_THREADS, and a CPU thread's buffer */
+  TM_SLIDE_ROUNDS = 3,     /* times that it takes so many in a slide */
   TM_MAX_THREADS = 1024,
   TM_MAX_SLIDE = 1 << 18 /* chunks in one sliding launch, each with a 4-byte flag */
 };
@@ -102,6 +103,7 @@ bool tm_plan_hold(const tm_context *context, tm_runs *runs, const tm_move *move,
 
 /* Replans for a move whose elements read from between `nearest` and `farthest` bytes further along
  * its rows; both are negative if they read from behind. */
-void tm_plan_slide(tm_runs *runs, const tm_move *move, int64_t nearest, int64_t farthest);
+void tm_plan_slide(const tm_context *context, tm_runs *runs, const tm_move *move, int64_t nearest,
+                   int64_t farthest);
 
 #endif

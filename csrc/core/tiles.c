@@ -41,7 +41,9 @@ static int frontier(const box *b, const int *order, int64_t *reach) {
  * that tiles start aligned. */
 static int64_t even_extent(int64_t size, int64_t most) {
   if (most >= size) return size;
-  const int64_t grain = most >= 4L * TM_WORD ? TM_WORD : most >= 2L * TM_TILE_GANG ? TM_TILE_GANG : 1;
+  const int64_t grain = most >= 4L * TM_WORD        ? TM_WORD
+                        : most >= 2L * TM_TILE_GANG ? TM_TILE_GANG
+                                                    : 1;
   return tm_round_up(tm_ceil_div(size, tm_ceil_div(size, most - most % grain)), grain);
 }
 
@@ -135,7 +137,8 @@ static void deal_columns(box *b, int64_t most) {
       cols *= b->extent[i];
       continue;
     }
-    if (cols >= TM_TILE_THREADS / 8 && (!tm_is_plain(b->move, &b->move->axis[i]) || cols * TM_TILE_GANG >= most)) {
+    if (cols >= TM_TILE_THREADS / 8 &&
+        (!tm_is_plain(b->move, &b->move->axis[i]) || cols * TM_TILE_GANG >= most)) {
       b->last_cols = 1;
     } else if (tm_is_plain(b->move, &b->move->axis[i])) {
       b->last_cols = share_axis(&b->extent[i], size, room);
@@ -315,11 +318,21 @@ static void plan_shared_memory(tm_tiles *tiles, const box *b) {
 
 /* Instructions per byte, roughly. They bound the kernel from about 8 on. */
 static int64_t estimate_cost(const tm_tiles *tiles, const tm_map *map, const box *b) {
-  enum { PER_TURN = 60, PER_TABLES = 600, PER_LOAD = 7, PER_ELEMENT = 2, PER_WORD = 25, PER_PARTIAL_WORD = 70 };
+  enum {
+    PER_TURN = 60,
+    PER_TABLES = 600,
+    PER_LOAD = 7,
+    PER_ELEMENT = 2,
+    PER_WORD = 25,
+    PER_PARTIAL_WORD = 70
+  };
   int64_t sharing = 1;
-  for (int i = tiles->grid.begin; i < tiles->first_varying; i++) sharing *= map->cell[i].digit.radix.size;
-  const int64_t thread = PER_TURN + PER_TABLES / sharing + tiles->depth.size * (PER_LOAD + PER_ELEMENT * tiles->gang);
-  const int64_t stores = tiles->line_count * tiles->words.size * (tiles->aligned ? PER_WORD : PER_PARTIAL_WORD);
+  for (int i = tiles->grid.begin; i < tiles->first_varying; i++)
+    sharing *= map->cell[i].digit.radix.size;
+  const int64_t thread =
+      PER_TURN + PER_TABLES / sharing + tiles->depth.size * (PER_LOAD + PER_ELEMENT * tiles->gang);
+  const int64_t stores =
+      tiles->line_count * tiles->words.size * (tiles->aligned ? PER_WORD : PER_PARTIAL_WORD);
   return (TM_TILE_THREADS * thread + stores) / (volume(b) * b->unit);
 }
 

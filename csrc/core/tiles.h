@@ -52,7 +52,8 @@ typedef struct {
 bool tm_plan_tiles(const tm_context *context, tm_tiles *tiles, tm_map *map, const tm_move *move);
 
 /* Readies planned tiles for a move in place, where none may overlap or read another. False if they
- * cannot serve. Leaves what they no longer cover in `rest`, which has no axes if that is nothing. */
+ * cannot serve. Leaves what they no longer cover in `rest`, which has no axes if that is nothing.
+ */
 bool tm_tile_in_place(tm_tiles *tiles, tm_map *map, const tm_move *move, tm_move *rest);
 
 #endif

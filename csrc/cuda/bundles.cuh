@@ -40,6 +40,12 @@ inline Bundles bundles_of(const tm_map *map, const tm_lines *lines) {
   return lines->packed ? Bundles::PACKED : Bundles::LOOSE;
 }
 
+template <Bundles KIND>
+__device__ __forceinline__ tm_bundle place_of(const tm_lines *lines, int64_t number) {
+  return KIND == Bundles::PACKED ? tm_bundle{number * TM_BUNDLE, TM_BUNDLE}
+                                 : tm_bundle_at(lines, number);
+}
+
 template <class Memory, class Offset>
 __device__ __forceinline__ Packed load_packed(const Memory &memory, tm_dtype dtype, Offset offset) {
   Packed p = {{memory.word(offset)}};
@@ -113,16 +119,14 @@ __device__ __forceinline__ Packed narrow(const Floats &f, tm_dtype dtype) {
   return p;
 }
 
-__device__ __forceinline__ void store_packed(char *at, tm_dtype dtype, const Packed &p) {
-  store_word(at, p.word[0]);
-  if (dtype == TM_FLOAT32) store_word(at + TM_WORD, p.word[1]);
-}
-
-__device__ __forceinline__ void store_bundle(char *at, tm_dtype dtype, int64_t step, int count,
-                                             const Packed &p) {
-  if (count == TM_BUNDLE && step == (dtype == TM_FLOAT32 ? 4 : 2) &&
-      tm_address(at) % TM_WORD == 0) {
-    store_packed(at, dtype, p);
+template <Bundles KIND>
+__device__ __forceinline__ void store_floats(char *at, tm_dtype dtype, int64_t step, int count,
+                                             const Floats &f) {
+  const Packed p = narrow(f, dtype);
+  if (KIND == Bundles::PACKED || (count == TM_BUNDLE && step == (dtype == TM_FLOAT32 ? 4 : 2) &&
+                                  tm_address(at) % TM_WORD == 0)) {
+    store_word(at, p.word[0]);
+    if (dtype == TM_FLOAT32) store_word(at + TM_WORD, p.word[1]);
   } else if (dtype == TM_FLOAT32) {
 #pragma unroll
     for (int i = 0; i < TM_BUNDLE; i++, at += step)
@@ -157,8 +161,7 @@ struct Bundle {
 
   __device__ __forceinline__ Bundle(const tm_map *map, const tm_lines *plan, const Line *line,
                                     const Line *base, int64_t number)
-      : map(map), plan(plan), line(line), base(base),
-        place(PACKED ? tm_bundle{number * TM_BUNDLE, TM_BUNDLE} : tm_bundle_at(plan, number)) {}
+      : map(map), plan(plan), line(line), base(base), place(place_of<KIND>(plan, number)) {}
 
   __device__ int64_t offset(int operand) const {
     const int64_t stride =
@@ -200,13 +203,8 @@ struct Bundle {
     };
     if (map->data[TM_BIAS]) add(load_small(TM_BIAS));
     if (map->data[TM_RESIDUAL]) add(widen(residual, map->dtype[TM_RESIDUAL]));
-    const tm_dtype dtype = map->dtype[TM_OUT];
-    char *out = map->data[TM_OUT] + offset(TM_OUT);
-    if (PACKED) {
-      store_packed(out, dtype, narrow(f, dtype));
-    } else {
-      store_bundle(out, dtype, step(TM_OUT), place.count, narrow(f, dtype));
-    }
+    store_floats<KIND>(map->data[TM_OUT] + offset(TM_OUT), map->dtype[TM_OUT], step(TM_OUT),
+                       place.count, f);
   }
 
   template <class Memory, class Offset>

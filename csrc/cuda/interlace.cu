@@ -1,5 +1,7 @@
 // The kernels of temporal_interlace. A warp takes one job, and a block's warps take neighbouring
 // frames, so a frame that serves as two taps comes from memory once.
+#include <type_traits>
+
 #include "cuda/bundles.cuh"
 
 namespace tensormove {
@@ -17,10 +19,13 @@ __device__ __forceinline__ Real warp_sum(Real value) {
   return value;
 }
 
-template <class Real, bool BACKWARD>
+template <Bundles KIND, bool BACKWARD>
 __global__ void __launch_bounds__(WARPS *WARP)
     blend_kernel(const __grid_constant__ TapArguments arguments) {
+  using Real = std::conditional_t<KIND == Bundles::DOUBLE, double, float>;
+  constexpr bool PACKED = KIND == Bundles::PACKED;
   const tm_map *map = arguments.map();
+  warm_up(map);
   const tm_taps *taps = &arguments.plan;
   const tm_lines *lines = &taps->lines;
   const int64_t number = int64_t{blockIdx.x} * WARPS + threadIdx.x / WARP;
@@ -35,7 +40,7 @@ __global__ void __launch_bounds__(WARPS *WARP)
 #pragma unroll 1
   for (int64_t bundle = job.begin + threadIdx.x % WARP; bundle < job.end; bundle += WARP) {
     const int64_t row = tm_divide(bundle, &lines->bundles);
-    const tm_bundle place = tm_bundle_at(lines, bundle - row * lines->bundles.size);
+    const tm_bundle place = place_of<KIND>(lines, bundle - row * lines->bundles.size);
     const auto at = [&](tm_operand operand) {
       return tm_operand_at(map, operand, row * lines->length) +
              place.first * lines->stride[operand];
@@ -43,7 +48,7 @@ __global__ void __launch_bounds__(WARPS *WARP)
     char *out = at(TM_OUT) + job.out;
     const char *source = at(TM_SOURCE);
     const char *saved = BACKWARD ? at(TM_SAVED) + job.saved : nullptr;
-    if constexpr (sizeof(Real) == sizeof(double)) {
+    if constexpr (KIND == Bundles::DOUBLE) {
       for (int i = 0; i < place.count; i++) {
         const char *from = source + i * step(TM_SOURCE);
         const char *tap[] = {job.tap[0] < 0 ? nullptr : from + job.tap[0],
@@ -52,16 +57,15 @@ __global__ void __launch_bounds__(WARPS *WARP)
                  BACKWARD ? saved + i * step(TM_SAVED) : nullptr, sum);
       }
     } else {
+      const auto load = [&](const char *from, int operand) {
+        return PACKED ? load_packed(Global{from}, dtype, 0)
+                      : load_bundle(Global{from}, dtype, int64_t{0}, step(operand), place.count);
+      };
       Packed packed[2] = {};
 #pragma unroll
       for (int k = 0; k < 2; k++)
-        if (job.tap[k] >= 0)
-          packed[k] = load_bundle(Global{source}, dtype, job.tap[k], step(TM_SOURCE), place.count);
-      const Floats input =
-          BACKWARD
-              ? widen(load_bundle(Global{saved}, dtype, int64_t{0}, step(TM_SAVED), place.count),
-                      dtype)
-              : Floats{};
+        if (job.tap[k] >= 0) packed[k] = load(source + job.tap[k], TM_SOURCE);
+      const Floats input = BACKWARD ? widen(load(saved, TM_SAVED), dtype) : Floats{};
       const Floats near = widen(packed[0], dtype);
       const Floats far = widen(packed[1], dtype);
       Floats result;
@@ -72,7 +76,7 @@ __global__ void __launch_bounds__(WARPS *WARP)
         sum[0] += near.value[i] * input.value[i];
         sum[1] += far.value[i] * input.value[i];
       }
-      store_bundle(out, dtype, step(TM_OUT), place.count, narrow(result, dtype));
+      store_floats<KIND>(out, dtype, step(TM_OUT), place.count, result);
     }
   }
   if (!BACKWARD) return;
@@ -106,19 +110,25 @@ __global__ void __launch_bounds__(WARPS *WARP)
   tm_cube_store(&taps->offset_grad, n, 0, g, sum);
 }
 
+template <bool BACKWARD>
+tm_status blend_frames(tm_context *context, const tm_map *map, const tm_taps *taps) {
+  const Grid grid = {tm_ceil_div(taps->jobs, WARPS), int64_t{WARPS} * WARP, 0};
+  const Bundles kind = bundles_of(map, &taps->lines);
+  if (kind == Bundles::PACKED)
+    return launch(context, blend_kernel<Bundles::PACKED, BACKWARD>, grid, map, taps);
+  if (kind == Bundles::LOOSE)
+    return launch(context, blend_kernel<Bundles::LOOSE, BACKWARD>, grid, map, taps);
+  return launch(context, blend_kernel<Bundles::DOUBLE, BACKWARD>, grid, map, taps);
+}
+
 } // namespace
 } // namespace tensormove
 
 tm_status tm_cuda_interlace(tm_context *context, const tm_map *map, const tm_taps *taps) {
   using namespace tensormove;
-  const bool wide = tm_is_double(map);
-  const Grid grid = {tm_ceil_div(taps->jobs, WARPS), int64_t{WARPS} * WARP, 0};
-  if (!taps->backward)
-    return launch(context, wide ? blend_kernel<double, false> : blend_kernel<float, false>, grid,
-                  map, taps);
-  if (taps->jobs > 0)
-    TM_TRY(launch(context, wide ? blend_kernel<double, true> : blend_kernel<float, true>, grid, map,
-                  taps));
-  return launch(context, finish_kernel,
-                {taps->clips * taps->groups.size, grid.threads, WARPS * sizeof(double)}, map, taps);
+  if (!taps->backward) return blend_frames<false>(context, map, taps);
+  if (taps->jobs > 0) TM_TRY(blend_frames<true>(context, map, taps));
+  const Grid grid = {taps->clips * taps->groups.size, int64_t{WARPS} * WARP,
+                     WARPS * sizeof(double)};
+  return launch(context, finish_kernel, grid, map, taps);
 }

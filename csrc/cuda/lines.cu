@@ -15,6 +15,7 @@ __global__ void __launch_bounds__(THREADS)
   const tm_lines *plan = &arguments.plan;
   const int thread = static_cast<int>(threadIdx.x);
   Line *table = reinterpret_cast<Line *>(shared_memory());
+  warm_up(map);
 
   const int64_t begin = int64_t{blockIdx.x} * BLOCK_BUNDLES;
   const int count =

@@ -142,14 +142,16 @@ __device__ __forceinline__ Seam load_seam(const tm_map *map, const tm_runs *plan
 // A ticket is taken by a running block, which loads without waiting for anything. So the wait ends
 // however few blocks are resident, and whatever else is on the GPU.
 //
-// A block's flag is computed from the values that it loaded, and its stores depend on the flags that
-// it read. Those dependencies order a reader's loads before the stores that overwrite them; fences
-// would too, at nearly twice the time.
+// A block's flag is computed from the values that it loaded, and its stores depend on the flags
+// that it read. Those dependencies order a reader's loads before the stores that overwrite them;
+// fences would too, at nearly twice the time.
 __device__ void wait_for_readers(const tm_runs *plan, int64_t ticket, int loaded_bit) {
   volatile uint32_t *loaded = plan->flags + 1;
   if (threadIdx.x == 0) loaded[ticket] = 1 + loaded_bit;
-  for (int64_t reader = ticket - plan->near - threadIdx.x; reader >= tm_max(0, ticket - plan->far); reader -= blockDim.x)
-    while (!loaded[reader]) {}
+  for (int64_t reader = ticket - plan->near - threadIdx.x; reader >= tm_max(0, ticket - plan->far);
+       reader -= blockDim.x)
+    while (!loaded[reader]) {
+    }
   __syncthreads();
 }
 
@@ -157,8 +159,27 @@ __device__ __forceinline__ uint32_t digest(const Word &word) {
   return word.part[0] ^ word.part[1] ^ word.part[2] ^ word.part[3];
 }
 
+// The run that the word at `position` lies in, or the empty one that ends the table.
+__device__ __forceinline__ const Run *find_owner(const tm_runs *plan, const Chunk &chunk,
+                                                 const Run *table, int position) {
+  const int row = position < chunk.second_row
+                      ? 0
+                      : 1 + tm_divide_small(position - chunk.second_row, &plan->pitch);
+  const Run *run = &table[position < chunk.end ? row * plan->pieces : chunk.runs];
+  while (run->end <= position) run++;
+  return run->begin <= position && position + TM_WORD <= run->end ? run : &table[chunk.runs];
+}
+
+// A sliding block spends most of its life waiting, so to keep memory busy it takes more words than
+// its registers hold, and parks the others in shared memory.
+__host__ __device__ int parking_at(const tm_runs *plan) {
+  const int tables =
+      int{sizeof(Shared)} + (static_cast<int>(plan->most_runs) + 1) * int{sizeof(Run)};
+  return (tables + TM_WORD - 1) & -TM_WORD;
+}
+
 template <bool ALIGNED, int CELLS>
-__global__ void __maxnreg__(ALIGNED ? 48 : 56)
+__global__ void __maxnreg__(56)
     runs_kernel(const __grid_constant__ Arguments<tm_runs, CELLS> arguments) {
   const tm_map *map = arguments.map();
   const tm_runs *plan = &arguments.plan;
@@ -167,6 +188,7 @@ __global__ void __maxnreg__(ALIGNED ? 48 : 56)
   Shared *shared = reinterpret_cast<Shared *>(shared_memory());
   Run *table = reinterpret_cast<Run *>(shared + 1);
   const Chunk &chunk = shared->chunk;
+  if (!plan->descending) warm_up(map);
 
   if (plan->order == TM_SLIDE) {
     if (thread == 0) shared->ticket = atomicAdd(plan->flags, 1);
@@ -174,7 +196,8 @@ __global__ void __maxnreg__(ALIGNED ? 48 : 56)
   }
   bool at_edge = false;
   if (thread < plan->most_runs) {
-    const Chunk found = find_chunk(map, plan, plan->order == TM_SLIDE ? shared->ticket : blockIdx.x);
+    const Chunk found =
+        find_chunk(map, plan, plan->order == TM_SLIDE ? shared->ticket : blockIdx.x);
     if (thread == 0) {
       shared->chunk = found;
       table[found.runs] = {INT32_MAX, INT32_MAX, nullptr, nullptr};
@@ -186,27 +209,29 @@ __global__ void __maxnreg__(ALIGNED ? 48 : 56)
   }
   at_edge = __syncthreads_or(at_edge);
 
-  Fetch fetched[WORDS];
-  const Run *owner[WORDS];
-#pragma unroll
-  for (int w = 0; w < WORDS; w++) {
-    const int position = (w * threads + thread) * TM_WORD;
-    const int row = position < chunk.second_row
-                        ? 0
-                        : 1 + tm_divide_small(position - chunk.second_row, &plan->pitch);
-    const Run *run = &table[position < chunk.end ? row * plan->pieces : chunk.runs];
-    while (run->end <= position) run++;
-    const bool whole = run->begin <= position && position + TM_WORD <= run->end;
-    owner[w] = whole ? run : &table[chunk.runs];
-    fetched[w] = fetch<ALIGNED>(map, owner[w]->from, position, 0, TM_WORD, at_edge);
-  }
+  Word *parked = reinterpret_cast<Word *>(shared_memory() + parking_at(plan));
   Word words[WORDS];
+  const Run *owner[WORDS];
+  int first = thread; // the first of the words in registers
+#pragma unroll 1
+  for (;; first += WORDS * threads) {
+    Fetch fetched[WORDS];
 #pragma unroll
-  for (int w = 0; w < WORDS; w++) words[w] = ALIGNED ? fetched[w].low : fetched[w].word();
+    for (int w = 0; w < WORDS; w++) {
+      const int position = (first + w * threads) * TM_WORD;
+      owner[w] = find_owner(plan, chunk, table, position);
+      fetched[w] = fetch<ALIGNED>(map, owner[w]->from, position, 0, TM_WORD, at_edge);
+    }
+#pragma unroll
+    for (int w = 0; w < WORDS; w++) words[w] = ALIGNED ? fetched[w].low : fetched[w].word();
+    if ((first - thread + WORDS * threads) * TM_WORD >= chunk.end) break;
+#pragma unroll
+    for (int w = 0; w < WORDS; w++) parked[first + w * threads] = words[w];
+  }
   const auto store_words = [&] {
 #pragma unroll
     for (int w = 0; w < WORDS; w++)
-      if (char *to = owner[w]->to) store_word(to + (w * threads + thread) * TM_WORD, words[w]);
+      if (char *to = owner[w]->to) store_word(to + (first + w * threads) * TM_WORD, words[w]);
   };
   if (plan->order == TM_COPY) store_words();
   const Seam seam = ALIGNED ? Seam{} : load_seam(map, plan, chunk, table, at_edge);
@@ -217,6 +242,10 @@ __global__ void __maxnreg__(ALIGNED ? 48 : 56)
     for (const Word &word : words) loaded ^= digest(word);
     const int loaded_bit = __syncthreads_or(loaded == 1) != 0;
     if (plan->order == TM_SLIDE) wait_for_readers(plan, shared->ticket, loaded_bit);
+#pragma unroll 1
+    for (int i = thread; i < first; i += threads)
+      if (char *to = find_owner(plan, chunk, table, i * TM_WORD)->to)
+        store_word(to + i * TM_WORD, parked[i]);
     store_words();
   }
   if (seam.begin < seam.end) store_bytes(seam.to, seam.word, seam.begin, seam.end);
@@ -231,10 +260,14 @@ tm_status tm_cuda_runs(tm_context *context, const tm_map *map, const tm_runs *ru
     TM_TRY(check(context, cudaMemsetAsync(runs->flags, 0, (runs->count + 1) * sizeof(uint32_t),
                                           static_cast<cudaStream_t>(context->stream))));
   }
-  const int64_t threads = tm_max(tm_ceil_div(tm_words_per_chunk(map, runs), WORDS),
-                                 runs->most_runs / runs->pieces * tm_threads_per_row(runs, map->unit) + 1);
-  const Grid grid = {runs->count, tm_round_up(threads, WARP),
-                     int64_t{sizeof(Shared)} + (runs->most_runs + 1) * int64_t{sizeof(Run)}};
+  const int64_t words = tm_words_per_chunk(map, runs);
+  const int64_t rounds = runs->order == TM_SLIDE ? TM_SLIDE_ROUNDS : 1;
+  const int64_t threads =
+      tm_round_up(tm_max(tm_ceil_div(words, rounds * WORDS),
+                         runs->most_runs / runs->pieces * tm_threads_per_row(runs, map->unit) + 1),
+                  WARP);
+  const int64_t parked = (tm_ceil_div(words, threads * WORDS) - 1) * threads * WORDS;
+  const Grid grid = {runs->count, threads, parking_at(runs) + parked * TM_WORD};
   if (map->cells > TM_FEW_CELLS)
     return launch(context, runs_kernel<false, TM_MAX_CELLS>, grid, map, runs);
   return launch(context,

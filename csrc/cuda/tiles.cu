@@ -297,6 +297,7 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
   const tm_map *map = arguments.map();
   const tm_tiles *plan = &arguments.plan;
   const Tables tables(plan, shared_memory());
+  warm_up(map);
 
   // Blocks take turns at neighbouring tiles, unless only a range of them would share its tables.
   const unsigned each = static_cast<unsigned>(plan->count) / gridDim.x;

@@ -28,11 +28,24 @@ __device__ __forceinline__ void store_word(char *at, const Word &word) {
 }
 
 // Asks for a sector in L2, without waiting for it.
-__device__ __forceinline__ void prefetch(const char *at) {
+__device__ __forceinline__ void prefetch([[maybe_unused]] const char *at) {
 #ifdef __CUDA_ARCH__
   asm volatile("prefetch.global.L2 [%0];" ::"l"(at));
 #endif
-  static_cast<void>(at);
+}
+
+// Memory idles while the first blocks locate their work, so they ask for the start of the source,
+// which most moves read first.
+__device__ __forceinline__ void warm_up([[maybe_unused]] const tm_map *map) {
+#if __CUDA_ARCH__ >= 900
+  constexpr int BLOCKS = 512;
+  constexpr int BYTES = 8 << 10;
+  if (blockIdx.x >= BLOCKS || threadIdx.x != blockDim.x - 1) return;
+  const int64_t begin =
+      tm_round_up(tm_address(map->source_begin), TM_WORD) + int64_t{blockIdx.x} * BYTES;
+  if (begin + BYTES <= tm_address(map->source_end))
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(begin), "r"(BYTES));
+#endif
 }
 
 // Bytes [skip, skip + 16) of five parts, for skip < 4.

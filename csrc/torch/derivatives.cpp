@@ -53,6 +53,9 @@ Tensor sum_per_channel(const Tensor &image) {
       return sum_per_channel(halves[0]) + sum_per_channel(halves[1]);
     }
   }
+  // On CUDA, summing the planes first takes half the time.
+  if (image.is_cuda() && !at::isTensorSubclassLike(image) && image.size(0) * image.size(1) <= kSumPieceElements)
+    return image.sum({2, 3}, false, wide).sum(0);
   return image.sum({0, 2, 3}, false, wide);
 }
 
