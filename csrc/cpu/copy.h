@@ -4,7 +4,13 @@
 
 #include "cpu/vector.h"
 
-enum { FILL_BYTES = 256, STREAM_RUN = 1024 };
+enum {
+  FILL_BYTES = 256,
+  STREAM_RUN = 256, /* bytes from which a run is streamed: 4% faster than from 1024 */
+  /* How far ahead a kernel that computes fetches: 1 to 4 KiB all gained 5 to 10%. Plain runs gained
+   * under 2%, and leave it to the hardware. */
+  AHEAD_BYTES = 1024
+};
 
 /* Runs `statement` with the constant UNIT equal to `unit`, a power of two up to TM_WORD. */
 #define UNIT_CASE(value, statement)                                                                \
@@ -65,16 +71,25 @@ TM_INLINE void stream_bytes(char *to, const char *from, int64_t bytes) {
   copy_bytes(to + at, from + at, bytes - at);
 }
 
+/* The address need not be valid. */
+TM_INLINE void prefetch(const char *at, int64_t offset) {
+  __builtin_prefetch((const void *)(tm_address(at) + offset)); // NOLINT(performance-no-int-to-ptr)
+}
+
 /* Copies `count` runs of `bytes` each. */
 static void copy_strided(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                          int64_t bytes, int64_t count) {
-  if (bytes != tm_alignment(bytes)) {
+  if (bytes > 2L * TM_WORD) {
     for (int64_t i = 0; i < count; i++)
       copy_bytes(to + i * to_stride, from + i * from_stride, bytes);
-    return;
+  } else if (bytes == tm_alignment(bytes)) {
+    FOR_UNIT(bytes, for (int64_t i = 0; i < count; i++)
+                        memcpy(to + i * to_stride, from + i * from_stride, UNIT));
+  } else {
+    FOR_UNIT(1 << (31 - __builtin_clz((unsigned)bytes - 1)),
+             for (int64_t i = 0; i < count; i++)
+                 copy_ends(to + i * to_stride, from + i * from_stride, bytes, UNIT));
   }
-  FOR_UNIT(bytes, for (int64_t i = 0; i < count; i++)
-                      memcpy(to + i * to_stride, from + i * from_stride, UNIT));
 }
 
 /* The fill pattern, repeated. */
@@ -87,11 +102,17 @@ TM_INLINE void make_fill(fill_block *block, const tm_map *map) {
     memcpy(block->bytes + at, map->fill, TM_WORD);
 }
 
-/* Writes to `to` the fill that belongs at the output's address `at`. */
-static void fill_bytes(char *to, const fill_block *block, const char *at, int64_t bytes) {
-  const char *from = block->bytes + (tm_address(at) & (TM_WORD - 1));
-  for (int64_t done = 0; done < bytes; done += FILL_BYTES)
-    copy_bytes(to + done, from, tm_min(FILL_BYTES, bytes - done));
+/* Fills `count` runs. The pattern has the phase that it has at `out`. */
+static void fill_strided(char *to, int64_t stride, const fill_block *block, const char *out,
+                         int64_t bytes, int64_t count) {
+  const char *from = block->bytes + (tm_address(out) & (TM_WORD - 1));
+  if (bytes <= FILL_BYTES) {
+    copy_strided(to, stride, from, 0, bytes, count);
+    return;
+  }
+  for (int64_t i = 0; i < count; i++)
+    for (int64_t done = 0; done < bytes; done += FILL_BYTES)
+      copy_bytes(to + i * stride + done, from, tm_min(FILL_BYTES, bytes - done));
 }
 
 #endif

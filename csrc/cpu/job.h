@@ -5,23 +5,27 @@
 #include "core/launch.h"
 #include "cpu/walk.h"
 
+/* Shares in the comments on tuning constants are of a plain copy's speed, on one Zen 3 core. */
 enum {
-  TM_PATTERN_BYTES = 2048, /* output that one table of shuffles covers */
-  TM_TILE_SIDE = 256,      /* the most rows or columns in a tile */
-  TM_TILE_BYTES = 64 << 10
+  TM_PATTERN_COLS = 2048, /* the most columns, and bytes of output, in one table of shuffles */
+  TM_PATTERN_BYTES = 4096,
+  TM_PERIOD_RUNS = 64,     /* the most runs in a period of rows */
+  TM_TILE_SIDE = 512,      /* the most rows or columns in a tile */
+  TM_TILE_BYTES = 64 << 10 /* 16 KiB gave 33%, and anything from 32 to 128 KiB 48% */
 };
 
 typedef struct {
   const tm_map *map;
-  tm_walk rows;
-  bool stream; /* the output is too large to stay in cache */
+  const tm_walk *rows; /* an array; for runs and lines, a second walk steps over whole periods */
+  int64_t period;      /* rows in one step of that second walk, or 0 if there is none */
+  bool stream;         /* the output is too large to stay in cache */
 
   const tm_runs *runs;
   const tm_lines *lines;
   const tm_taps *taps;
 
   /* Slabs and tiles see the move as a matrix whose source offset is a row's plus a column's. */
-  tm_walk cols;
+  const tm_walk *cols;
   unsigned col_coords;
   int64_t row_count, col_count;
   int64_t row_block, col_block; /* the size of one work item */

@@ -4,12 +4,18 @@
 #include "cpu/job.h"
 
 enum {
-  LONG_RUN = 32,             /* bytes from which runs beat shuffles */
+  /* Bytes from which runs beat shuffles. Rows in two pieces broke even at 13. Where groups or
+   * tables vary the shift, a pattern is scattered: 8-byte runs gave 75% and shuffles 21%. */
+  LONG_RUN = 32,
+  LONG_PIECE = 14,
+  LONG_VARIED_RUN = 4,
   SMALL_MOVE = 256,          /* runs up to which any table costs more than it saves */
   PARALLEL_BYTES = 96 << 10, /* output from which waking other threads pays */
+  FEW_STEPS = 4,             /* an axis too short to repay finding a period's runs */
+  /* Streaming took long runs from about 100% to 150%. Smaller outputs stay for their reader. */
   STREAM_BYTES = 8 << 20,
-  TILE_SOURCE_BYTES = 256, /* contiguous bytes on each side of a tile */
-  TILE_OUT_BYTES = 512
+  TILE_SOURCE_BYTES = 128, /* contiguous bytes on each side of a tile; 64 to 256 were within 2% */
+  TILE_OUT_BYTES = 2048
 };
 
 tm_isa tm_best_isa(void) {
@@ -45,9 +51,25 @@ static void spread(const tm_context *context, tm_task task, tm_cpu_job *job, int
 
 static int64_t out_bytes(const tm_move *move) { return tm_volume(move, move->axes) * move->unit; }
 
+/* Walks the rows along `axis`. If they are few, a second walk repeats them further out. */
+static void walk_rows(tm_cpu_job *job, tm_walk *walks, const tm_move *move, int axis,
+                      int64_t most) {
+  job->rows = walks;
+  tm_walk_init(walks, move, axis);
+  if (axis + 1 >= move->axes || move->axis[axis].size > most) return;
+  job->period = move->axis[axis++].size;
+  for (; axis + 1 < move->axes; axis++) {
+    const int64_t size = move->axis[axis].size;
+    if (size > FEW_STEPS || job->period * size > most) break;
+    job->period *= size;
+  }
+  tm_walk_init(walks + 1, move, axis);
+}
+
 void tm_cpu_runs(tm_context *context, const tm_move *move, const tm_map *map, const tm_runs *runs) {
   tm_cpu_job job = {.map = map, .runs = runs};
-  tm_walk_init(&job.rows, move, runs->axes);
+  tm_walk rows[2];
+  walk_rows(&job, rows, move, runs->axes, TM_PERIOD_RUNS / runs->pieces);
   if (runs->order == TM_SLIDE) memset(runs->flags, 0, (size_t)(runs->count + 1) * sizeof(uint32_t));
   spread(context, kernels_for(context)->runs, &job, runs->count, out_bytes(move));
 }
@@ -59,7 +81,9 @@ static void run_lines(tm_context *context, const tm_move *move) {
   tm_plan_lines(&lines, move, 0);
   tm_cpu_job job = {
       .map = &map, .lines = &lines, .col_block = tm_chunk_target(context) / move->unit};
-  tm_walk_init(&job.rows, move, lines.axes);
+  tm_walk rows[2];
+  for (int i = 0; i < 2; i++) tm_walk_init(&rows[i], move, lines.axes + i);
+  job.rows = rows;
   context->kernels |= TM_KERNEL_RUNS;
   spread(context, kernels_for(context)->lines, &job,
          tm_ceil_div(lines.rows * lines.length, job.col_block), out_bytes(move));
@@ -76,16 +100,27 @@ static void run_matrix(tm_context *context, const tm_move *move, int col_axes, t
   tm_cpu_job job = {
       .map = &map, .col_count = tm_volume(move, col_axes), .arithmetic = move->arithmetic};
   job.row_count = tm_volume(move, move->axes) / job.col_count;
-  tm_walk_init(&job.cols, move, 0);
-  tm_walk_init(&job.rows, move, col_axes);
+  tm_walk rows[TM_LEVELS];
+  tm_walk cols[TM_LEVELS];
+  for (int i = 0; i < TM_LEVELS; i++) {
+    tm_walk_init(&cols[i], move, i);
+    tm_walk_init(&rows[i], move, col_axes + i);
+  }
+  job.rows = rows;
+  job.cols = cols;
   for (int i = 0; i < col_axes; i++) job.col_coords |= tm_affected(move, &move->axis[i]);
   if (kernel == TM_KERNEL_SLABS) {
-    job.col_block = even_block(job.col_count, TM_PATTERN_BYTES / move->unit);
+    job.col_block =
+        even_block(job.col_count, tm_min(TM_PATTERN_COLS, TM_PATTERN_BYTES / move->unit));
     job.row_block = tm_ceil_div(tm_chunk_target(context), job.col_block * move->unit);
   } else {
     const int unit = move->arithmetic ? tm_dtype_size(move->dtype[TM_SOURCE]) : move->unit;
-    job.col_block = even_block(job.col_count, tm_min(TM_TILE_SIDE, TILE_OUT_BYTES / unit));
-    job.row_block = even_block(job.row_count, tm_min(TM_TILE_SIDE, TILE_SOURCE_BYTES / unit));
+    const int64_t area = TM_TILE_BYTES / unit;
+    const int64_t height = tm_min(job.row_count, TILE_SOURCE_BYTES / unit);
+    const int64_t width = tm_min(tm_min(TM_TILE_SIDE, TILE_OUT_BYTES / unit), area / height);
+    job.col_block = even_block(job.col_count, width & -TM_WORD);
+    job.row_block =
+        even_block(job.row_count, tm_min(TM_TILE_SIDE, area / job.col_block & -TM_WORD));
   }
   const tm_cpu_kernels *kernels = kernels_for(context);
   context->kernels |= kernel;
@@ -119,8 +154,11 @@ void tm_cpu_move(tm_context *context, tm_move *move) {
   bool short_runs = tm_volume(move, move->axes) > SMALL_MOVE;
   if (!move->arithmetic) {
     tm_plan_runs(context, &runs, move);
-    short_runs = runs.line * move->unit < (int64_t)LONG_RUN * runs.pieces &&
-                 runs.rows * runs.pieces > SMALL_MOVE;
+    const int64_t enough = move->groups || move->tables ? LONG_VARIED_RUN
+                           : runs.pieces > 1            ? LONG_PIECE
+                                                        : LONG_RUN;
+    short_runs =
+        runs.line * move->unit < enough * runs.pieces && runs.rows * runs.pieces > SMALL_MOVE;
   }
   const tm_kernel forced = context->tuning.kernel;
   if ((forced ? forced != TM_KERNEL_RUNS : short_runs) && try_matrix(context, move)) return;
@@ -134,7 +172,9 @@ void tm_cpu_move(tm_context *context, tm_move *move) {
 void tm_cpu_interlace(tm_context *context, const tm_move *move, const tm_map *map,
                       const tm_taps *taps) {
   tm_cpu_job job = {.map = map, .taps = taps};
-  tm_walk_init(&job.rows, move, taps->lines.axes);
+  tm_walk rows;
+  tm_walk_init(&rows, move, taps->lines.axes);
+  job.rows = &rows;
   spread(context, kernels_for(context)->interlace, &job, taps->jobs,
          taps->jobs / taps->pieces.size * out_bytes(move));
   for (int64_t pair = 0; taps->backward && pair < taps->clips * taps->groups.size; pair++) {

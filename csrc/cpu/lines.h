@@ -11,12 +11,22 @@ typedef struct {
   char *at[TM_OPERANDS];
 } line;
 
-static void combine_scalars(const tm_map *map, const line *l, const int64_t *stride,
-                            int64_t count) {
-  for (int64_t i = 0; i < count; i++) {
-    char *at[TM_OPERANDS];
-    for (int k = 0; k < TM_OPERANDS; k++) at[k] = l->at[k] ? l->at[k] + i * stride[k] : NULL;
-    tm_combine(map, at);
+/* Rows of lines, each operand with a stride along both. */
+typedef struct {
+  line first;
+  const int64_t *stride, *row_stride;
+  int64_t length, rows;
+  bool stream;
+} sheet;
+
+static void combine_scalars(const tm_map *map, const sheet *s) {
+  for (int64_t row = 0; row < s->rows; row++) {
+    for (int64_t i = 0; i < s->length; i++) {
+      line l = s->first;
+      for (int k = 0; k < TM_OPERANDS; k++)
+        if (l.at[k]) l.at[k] += row * s->row_stride[k] + i * s->stride[k];
+      tm_combine(map, l.at);
+    }
   }
 }
 
@@ -33,6 +43,9 @@ TM_INLINE term make_term(const char *at, tm_dtype dtype, int64_t stride) {
 }
 
 TM_INLINE void load_term(floats *values, int count, const term *t, int64_t first) {
+  const int64_t size = t->dtype == TM_FLOAT32 ? 4 : 2;
+  for (int64_t at = 0; t->varies && count > 1 && at < size * count * LANES; at += CACHE_LINE)
+    prefetch(t->at, first * size + at + AHEAD_BYTES);
   if (!t->varies) {
     for (int v = 0; v < count; v++) values[v] = t->constant - (floats){0};
   } else if (t->dtype == TM_FLOAT32) {
@@ -47,22 +60,33 @@ TM_INLINE void load_term(floats *values, int count, const term *t, int64_t first
   }
 }
 
+TM_INLINE void store_value(char *to, tm_dtype dtype, floats value, bool stream) {
+  if (!stream) {
+    store_floats(to, dtype, value);
+    return;
+  }
+  word words[TM_VECTOR / TM_WORD];
+  store_floats((char *)words, dtype, value);
+  for (int64_t i = 0; i < LANES * tm_dtype_size(dtype) / TM_WORD; i++)
+    stream_word(to + i * TM_WORD, words[i]);
+}
+
 TM_INLINE void store_values(char *to, tm_dtype dtype, const floats *values, int count,
-                            int64_t first) {
+                            int64_t first, bool stream) {
   if (dtype == TM_FLOAT32) {
     for (int v = 0; v < count; v++)
-      store_floats(to + 4 * (first + v * LANES), TM_FLOAT32, values[v]);
+      store_value(to + 4 * (first + v * LANES), TM_FLOAT32, values[v], stream);
   } else if (dtype == TM_BFLOAT16) {
     for (int v = 0; v < count; v++)
-      store_floats(to + 2 * (first + v * LANES), TM_BFLOAT16, values[v]);
+      store_value(to + 2 * (first + v * LANES), TM_BFLOAT16, values[v], stream);
   } else {
     for (int v = 0; v < count; v++)
-      store_floats(to + 2 * (first + v * LANES), TM_FLOAT16, values[v]);
+      store_value(to + 2 * (first + v * LANES), TM_FLOAT16, values[v], stream);
   }
 }
 
-TM_INLINE void combine_step(char *out, tm_dtype dtype, const term *terms, int64_t first,
-                            int count) {
+TM_INLINE void combine_step(char *out, tm_dtype dtype, const term *terms, int64_t first, int count,
+                            bool stream) {
   floats values[UNROLL];
   floats other[UNROLL];
   load_term(values, count, &terms[TM_SOURCE], first);
@@ -78,23 +102,33 @@ TM_INLINE void combine_step(char *out, tm_dtype dtype, const term *terms, int64_
     load_term(other, count, &terms[TM_RESIDUAL], first);
     for (int v = 0; v < count; v++) values[v] += other[v];
   }
-  store_values(out, dtype, values, count, first);
+  store_values(out, dtype, values, count, first, stream);
 }
 
-/* Every operand is contiguous or constant, and `count` is at least LANES. The last vector overlaps
+/* Every operand is contiguous or constant, and a line has at least LANES. The last vector overlaps
  * its neighbour, which is harmless since no operand is the output. */
-static void combine_vectors(const tm_map *map, const line *l, const int64_t *stride,
-                            int64_t count) {
+static void combine_vectors(const tm_map *map, const sheet *s) {
   term terms[TM_OPERANDS];
   for (int i = TM_SOURCE; i < TM_OPERANDS; i++)
-    terms[i] = make_term(l->at[i], map->dtype[i], stride[i]);
-  char *out = l->at[TM_OUT];
+    terms[i] = make_term(s->first.at[i], map->dtype[i], s->stride[i]);
+  char *out = s->first.at[TM_OUT];
   const tm_dtype dtype = map->dtype[TM_OUT];
-  int64_t first = 0;
-  for (; first + (int64_t)UNROLL * LANES <= count; first += (int64_t)UNROLL * LANES)
-    combine_step(out, dtype, terms, first, UNROLL);
-  for (; first < count; first += LANES)
-    combine_step(out, dtype, terms, tm_min(first, count - LANES), 1);
+  const int64_t count = s->length;
+  const bool may_stream = s->stream && LANES * map->unit >= TM_WORD && count % LANES == 0 &&
+                          count * map->unit >= STREAM_RUN;
+  for (int64_t row = 1;; row++) {
+    const bool stream = may_stream && tm_address(out) % TM_WORD == 0;
+    int64_t first = 0;
+    for (; first + (int64_t)UNROLL * LANES <= count; first += (int64_t)UNROLL * LANES)
+      combine_step(out, dtype, terms, first, UNROLL, stream);
+    for (; first < count; first += LANES)
+      combine_step(out, dtype, terms, tm_min(first, count - LANES), 1, stream);
+    if (row == s->rows) return;
+    out += s->row_stride[TM_OUT];
+    for (int i = TM_SOURCE; i < TM_OPERANDS; i++)
+      if (terms[i].at && s->row_stride[i])
+        terms[i] = make_term(terms[i].at + s->row_stride[i], map->dtype[i], s->stride[i]);
+  }
 }
 
 /* Which operands must be gathered before vectors can read them. */
@@ -110,13 +144,6 @@ TM_INLINE bool needs_scalars(const tm_map *map, const int64_t *stride) {
     if (stride[i] && map->dtype[i] == TM_FLOAT64) return true;
   return tm_is_double(map);
 }
-
-/* Rows of lines, each operand with a stride along both. */
-typedef struct {
-  line first;
-  const int64_t *stride, *row_stride;
-  int64_t length, rows;
-} sheet;
 
 /* Copies an operand's block of `rows` lines of `length` between the sheet and a dense stage. */
 static void stage_operand(char *stage, char *at, const sheet *s, int operand, int64_t size,
@@ -161,11 +188,9 @@ static void combine_staged(const tm_map *map, const sheet *s, int64_t row, int64
     }
     l.at[i] = stage[i];
   }
-  if (rows * length < LANES || needs_scalars(map, stride)) {
-    combine_scalars(map, &l, stride, rows * length);
-  } else {
-    combine_vectors(map, &l, stride, rows * length);
-  }
+  const sheet staged = {l, stride, stride, rows * length, 1, s->stream && !out};
+  (staged.length < LANES || needs_scalars(map, stride) ? combine_scalars
+                                                       : combine_vectors)(map, &staged);
   if (out) stage_operand(stage[TM_OUT], out, s, TM_OUT, map->unit, length, rows);
 }
 
@@ -173,12 +198,7 @@ static void combine_sheet(const tm_map *map, const sheet *s) {
   const bool scalars = needs_scalars(map, s->stride) || s->rows * s->length < LANES;
   if (scalars ||
       (s->length >= (s->rows > 1 ? 2 * LANES : LANES) && !scattered_operands(map, s->stride))) {
-    line l = s->first;
-    for (int64_t row = 0; row < s->rows; row++) {
-      for (int i = 0; row && i < TM_OPERANDS; i++)
-        if (l.at[i]) l.at[i] += s->row_stride[i];
-      (scalars ? combine_scalars : combine_vectors)(map, &l, s->stride, s->length);
-    }
+    (scalars ? combine_scalars : combine_vectors)(map, s);
     return;
   }
   const int64_t batch = tm_max(1, STAGE / s->length);
@@ -198,20 +218,38 @@ static void zero_sheet(const tm_map *map, const sheet *s) {
   }
 }
 
+/* Makes one line of rows that follow each other in every operand. If they span their axis, the next
+ * one gives new rows, of which there are at most `room` elements. */
+static void join_rows(sheet *s, const tm_cpu_job *job, int64_t index, int64_t room) {
+  for (int i = 0; i < TM_OPERANDS; i++)
+    if (s->first.at[i] && s->row_stride[i] != s->length * s->stride[i]) return;
+  const tm_walk *outer = job->rows + 1;
+  const int64_t last = index + (s->rows - 1) * s->length;
+  s->length *= s->rows;
+  s->rows = s->length == outer->below.size
+                ? tm_min(tm_divide(room, &outer->below), tm_stretch(job->map, outer, last))
+                : 1;
+  s->row_stride = outer->stride;
+}
+
 static void lines_task(void *argument, int64_t begin, int64_t end) {
   const tm_cpu_job *job = argument;
   const tm_map *map = job->map;
   const int64_t length = job->lines->length;
   end = tm_min(end * job->col_block, job->lines->rows * length);
-  const int64_t whole_end = tm_divide(end, &job->rows.below);
+  const int64_t whole_end = tm_divide(end, &job->rows->below);
   for (int64_t index = begin * job->col_block; index < end;) {
-    const int64_t row = tm_divide(index, &job->rows.below);
-    sheet s = {.stride = job->lines->stride, .row_stride = job->rows.stride, .rows = 1};
+    const int64_t row = tm_divide(index, &job->rows->below);
+    sheet s = {.stride = job->lines->stride,
+               .row_stride = job->rows->stride,
+               .rows = 1,
+               .stream = job->stream};
     s.length = tm_min(end, (row + 1) * length) - index;
-    if (s.length == length) s.rows = tm_min(whole_end - row, tm_stretch(map, &job->rows, index));
+    if (s.length == length) s.rows = tm_min(whole_end - row, tm_stretch(map, job->rows, index));
     const int64_t source = tm_coords_offset(map, TM_ALL_COORDS, index);
     for (int i = 0; i < TM_OPERANDS; i++)
       if (map->data[i]) s.first.at[i] = tm_operand_at(map, i, index);
+    if (s.rows > 1) join_rows(&s, job, index, end - index);
     if (source < 0) {
       zero_sheet(map, &s);
     } else {
@@ -220,6 +258,7 @@ static void lines_task(void *argument, int64_t begin, int64_t end) {
     }
     index += s.rows * s.length;
   }
+  if (job->stream) finish_streaming();
 }
 
 #endif

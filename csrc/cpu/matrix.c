@@ -8,7 +8,10 @@ enum {
   MIN_PATTERN = 256, /* bytes of columns that outweigh the step to the next row */
   MIN_ROWS = 8,      /* rows that repay building the pattern */
   CACHE_LINE = 64,
-  MAX_INTERLEAVE = 16
+  MAX_INTERLEAVE = 16,
+  /* Wide elements from fewer source lines than this gave 50-110% in slabs and 20-40% in tiles. */
+  WIDE_UNIT = 8,
+  MANY_STREAMS = 32
 };
 
 typedef uint64_t axis_set;
@@ -71,7 +74,7 @@ int tm_plan_cpu_slabs(tm_move *move, tm_move *rest, bool *split, bool forced) {
     const int64_t bytes = volume_of(move, cols) * move->unit;
     const int64_t size = move->axis[i].size;
     if (bytes >= MIN_PATTERN && stretch >= TM_WORD) break;
-    if (tm_is_plain(move, &move->axis[i]) && size * bytes > 8L * MIN_PATTERN) {
+    if (tm_is_plain(move, &move->axis[i]) && size * bytes > 2L * MIN_PATTERN) {
       share = choose_share(size, tm_min(bytes, stretch));
       if (share < size) cut = i;
     }
@@ -128,5 +131,9 @@ int tm_plan_cpu_tiles(tm_move *move, bool forced) {
   }
   if (!cols || (move->arithmetic && !tm_is_plain(move, move->axis))) return 0;
   if (!forced && (reach < TM_WORD || width * unit < TM_WORD)) return 0;
+  /* Wide elements need no shuffles, so only the cache makes a tile worth its two steps. */
+  if (!forced && !move->arithmetic && unit >= WIDE_UNIT &&
+      (width < MANY_STREAMS || tm_source_stride(move, move->axis) < 2L * CACHE_LINE))
+    return 0;
   return reorder(move, cols, order);
 }

@@ -15,64 +15,131 @@ typedef struct {
   int64_t bytes;
 } run;
 
+typedef struct {
+  int64_t to, from;
+} step;
+
 /* Copies `count` rows that each have these runs. */
-static void copy_rows(const run *pieces, int piece_count, int64_t count, int64_t to_stride,
-                      int64_t from_stride, const fill_block *fill, const char *out, bool stream) {
+static void copy_rows(run *pieces, int piece_count, int64_t count, step by, const fill_block *fill,
+                      const char *out, bool stream) {
+  if (piece_count == 1 && pieces->bytes == by.to && (pieces->bytes == by.from || !pieces->from)) {
+    pieces->bytes *= count;
+    count = 1;
+  }
   int64_t batch = count;
-  if (piece_count > 1 && count > 1) batch = tm_ceil_div(ROW_BATCH_BYTES, to_stride);
+  if (piece_count > 1 && count > 1) batch = tm_ceil_div(ROW_BATCH_BYTES, by.to);
   for (int64_t first = 0; first < count; first += batch) {
     const int64_t rows = tm_min(batch, count - first);
     for (const run *r = pieces; r < pieces + piece_count; r++) {
-      char *to = r->to + first * to_stride;
+      char *to = r->to + first * by.to;
       if (!r->from) {
-        for (int64_t i = 0; i < rows; i++) fill_bytes(to + i * to_stride, fill, out, r->bytes);
+        fill_strided(to, by.to, fill, out, r->bytes, rows);
       } else if (stream && r->bytes >= STREAM_RUN) {
         for (int64_t i = 0; i < rows; i++)
-          stream_bytes(to + i * to_stride, r->from + (first + i) * from_stride, r->bytes);
+          stream_bytes(to + i * by.to, r->from + (first + i) * by.from, r->bytes);
       } else {
-        copy_strided(to, to_stride, r->from + first * from_stride, from_stride, r->bytes, rows);
+        copy_strided(to, by.to, r->from + first * by.from, by.from, r->bytes, rows);
       }
     }
   }
 }
 
-/* Moves bytes [begin, end) of the tape of rows. The buffer holds them from its start. */
-static void move_tape(const tm_cpu_job *job, int64_t begin, int64_t end, route way, char *buffer,
-                      const fill_block *fill) {
-  const tm_map *map = job->map;
-  const tm_runs *runs = job->runs;
-  const int64_t pitch = runs->pitch.size;
-  const int64_t whole_end = tm_divide(end, &runs->pitch);
-  for (int64_t row = tm_divide(begin, &runs->pitch), count = 0; row * pitch < end; row += count) {
-    const int64_t start = row * pitch;
-    const int64_t index = row * runs->line;
-    const bool whole = start >= begin && row < whole_end;
-    count = whole ? tm_min(whole_end - row, tm_stretch(map, &job->rows, index)) : 1;
-    char *out = runs->dense ? map->data[TM_OUT] + start : tm_operand_at(map, TM_OUT, index);
+/* Bytes [begin, end) of the tape of rows. The buffer holds them from its start. */
+typedef struct {
+  const tm_cpu_job *job;
+  int64_t begin, end;
+  route way;
+  char *buffer;
+} tape;
+
+/* Writes the runs of a row to `found`, and returns how many there are. Lowers `count` to the number
+ * of rows that repeat them. */
+TM_INLINE int find_runs(const tape *t, int64_t row, int64_t *count, run *found) {
+  const tm_map *map = t->job->map;
+  const tm_runs *runs = t->job->runs;
+  const int64_t start = row * runs->pitch.size;
+  const int64_t index = row * runs->line;
+  char *out = runs->dense ? map->data[TM_OUT] + start : tm_operand_at(map, TM_OUT, index);
+  run *r = found;
+  for (int p = 0; p < (t->way == BUFFER_TO_OUT ? 1 : runs->pieces); p++) {
+    const tm_piece piece = t->way == BUFFER_TO_OUT ? (tm_piece){0, runs->pitch.size, index}
+                                                   : tm_piece_at(map, runs, row, p);
+    const int64_t low = tm_max(piece.begin, t->begin - start);
+    const int64_t high = tm_min(piece.end, t->end - start);
+    if (low >= high) continue;
+    /* Each group has its own shift, so its stretch may end sooner. */
+    if (*count > 1 && (r == found || map->groups))
+      *count = tm_min(*count, tm_stretch(map, t->job->rows, piece.index));
+    r->bytes = high - low;
+    r->to = t->way == SOURCE_TO_BUFFER ? t->buffer + (start + low - t->begin) : out + low;
+    if (t->way == BUFFER_TO_OUT) {
+      r->from = t->buffer + (start + low - t->begin);
+    } else {
+      const int64_t source = tm_source_offset(map, TM_ALL_COORDS, piece.index);
+      r->from = source < 0 ? NULL : map->data[TM_SOURCE] + source + (low - piece.begin);
+    }
+    r++;
+  }
+  return (int)(r - found);
+}
+
+/* What one step of a walk over `rows` rows adds to a run's addresses. */
+TM_INLINE step step_of(const tape *t, const tm_walk *walk, int64_t rows) {
+  const int64_t along_tape = rows * t->job->runs->pitch.size;
+  return (step){t->way == SOURCE_TO_BUFFER ? along_tape : walk->stride[TM_OUT],
+                t->way == BUFFER_TO_OUT ? along_tape : walk->stride[TM_SOURCE]};
+}
+
+/* The same as find_runs for a whole period of rows, whose runs are joined where they touch. */
+static int find_period(const tape *t, int64_t first, int64_t *count, run *found) {
+  const tm_cpu_job *job = t->job;
+  const tm_walk *outer = job->rows + 1;
+  const step by = step_of(t, job->rows, 1);
+  int used = 0;
+  for (int64_t row = first, rows = 0; row < first + job->period; row += rows) {
     run pieces[TM_MAX_GROUPS];
-    int used = 0;
-    for (int p = 0; p < (way == BUFFER_TO_OUT ? 1 : runs->pieces); p++) {
-      const tm_piece piece =
-          way == BUFFER_TO_OUT ? (tm_piece){0, pitch, index} : tm_piece_at(map, runs, row, p);
-      const int64_t low = tm_max(piece.begin, begin - start);
-      const int64_t high = tm_min(piece.end, end - start);
-      if (low >= high) continue;
-      /* Each group has its own shift, so its stretch may end sooner. */
-      if (p > 0 && count > 1 && map->groups)
-        count = tm_min(count, tm_stretch(map, &job->rows, piece.index));
-      run *r = &pieces[used++];
-      r->bytes = high - low;
-      r->to = way == SOURCE_TO_BUFFER ? buffer + (start + low - begin) : out + low;
-      if (way == BUFFER_TO_OUT) {
-        r->from = buffer + (start + low - begin);
-      } else {
-        const int64_t source = tm_source_offset(map, TM_ALL_COORDS, piece.index);
-        r->from = source < 0 ? NULL : map->data[TM_SOURCE] + source + (low - piece.begin);
+    rows = job->period;
+    const int piece_count = find_runs(t, row, &rows, pieces);
+    /* The last row of a stretch is the first to reach a coordinate's next edge. */
+    const int asked =
+        !outer->apart && job->map->groups ? job->runs->pieces : row == first || !outer->apart;
+    for (int p = 0; p < asked; p++) {
+      const int64_t index = tm_piece_at(job->map, job->runs, row + rows - 1, p).index;
+      *count = tm_min(*count, tm_stretch(job->map, outer, index));
+    }
+    for (int64_t i = 0; i < rows; i++) {
+      for (const run *r = pieces; r < pieces + piece_count; r++) {
+        const run next = {r->to + i * by.to, r->from ? r->from + i * by.from : NULL, r->bytes};
+        run *last = found + used - (used > 0);
+        if (used && next.to == last->to + last->bytes &&
+            next.from == (last->from ? last->from + last->bytes : NULL)) {
+          last->bytes += next.bytes;
+        } else {
+          found[used++] = next;
+        }
       }
     }
-    copy_rows(pieces, used, count, way == SOURCE_TO_BUFFER ? pitch : job->rows.stride[TM_OUT],
-              way == BUFFER_TO_OUT ? pitch : job->rows.stride[TM_SOURCE], fill, map->data[TM_OUT],
-              job->stream && way == SOURCE_TO_OUT);
+  }
+  return used;
+}
+
+static void move_tape(const tape *t, const fill_block *fill) {
+  const tm_cpu_job *job = t->job;
+  const int64_t pitch = job->runs->pitch.size;
+  const int64_t whole_end = tm_divide(t->end, &job->runs->pitch);
+  const bool stream = job->stream && t->way == SOURCE_TO_OUT;
+  for (int64_t row = tm_divide(t->begin, &job->runs->pitch); row * pitch < t->end;) {
+    run found[TM_PERIOD_RUNS];
+    int64_t count = row * pitch >= t->begin ? tm_max(1, whole_end - row) : 1;
+    const bool periods = job->period && count >= 2 * job->period &&
+                         !tm_remainder(row * job->runs->line, &job->rows[1].below);
+    const int64_t rows = periods ? job->period : 1;
+    if (periods) count /= rows;
+    const int used =
+        periods ? find_period(t, row, &count, found) : find_runs(t, row, &count, found);
+    copy_rows(found, used, count, step_of(t, job->rows + periods, rows), fill,
+              job->map->data[TM_OUT], stream);
+    row += count * rows;
   }
 }
 
@@ -92,12 +159,12 @@ static __attribute__((noinline)) void move_in_place(const tm_cpu_job *job, int64
   const int64_t chunk = tm_chunk_of_ticket(runs, ticket);
   const int64_t begin = tm_chunk_start(runs, chunk);
   const int64_t end = tm_chunk_start(runs, chunk + 1);
-  move_tape(job, begin, end, SOURCE_TO_BUFFER, buffer, fill);
+  move_tape(&(tape){job, begin, end, SOURCE_TO_BUFFER, buffer}, fill);
   if (runs->order == TM_SLIDE) wait_for_readers(runs, ticket);
   if (runs->dense) {
     copy_bytes(job->map->data[TM_OUT] + begin, buffer, end - begin);
   } else {
-    move_tape(job, begin, end, BUFFER_TO_OUT, buffer, fill);
+    move_tape(&(tape){job, begin, end, BUFFER_TO_OUT, buffer}, fill);
   }
 }
 
@@ -110,8 +177,9 @@ static void runs_task(void *argument, int64_t begin, int64_t end) {
     for (int64_t item = begin; item < end; item++) move_in_place(job, item, &fill);
     return;
   }
-  move_tape(job, tm_chunk_start(runs, runs->first + begin), tm_chunk_start(runs, runs->first + end),
-            SOURCE_TO_OUT, NULL, &fill);
+  const tape t = {job, tm_chunk_start(runs, runs->first + begin),
+                  tm_chunk_start(runs, runs->first + end), SOURCE_TO_OUT, NULL};
+  move_tape(&t, &fill);
   if (job->stream) finish_streaming();
 }
 

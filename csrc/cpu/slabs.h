@@ -6,11 +6,25 @@
 
 #include "cpu/copy.h"
 
-enum { MAX_WORDS = 2 * TM_PATTERN_BYTES / TM_WORD, MAX_WINDOWS = 8, NO_PICK = 0x80 };
+enum {
+  MAX_WORDS = 5 * TM_PATTERN_BYTES / TM_WORD / 4,
+  ROW_BATCH = 128,
+  MAX_LINES = 128,
+  MAX_WINDOWS = 8,
+  NO_PICK = 0x80
+};
+
+/* An offset into each cache line that a row touches. */
+typedef struct {
+  int count;
+  int64_t at[MAX_LINES];
+} line_list;
 
 typedef struct {
+  line_list source_lines;
+  bool stream;
   int64_t cols;
-  int64_t source[TM_PATTERN_BYTES], out[TM_PATTERN_BYTES];
+  int64_t source[TM_PATTERN_COLS], out[TM_PATTERN_COLS];
   int words;
   int windows; /* in every word; 0 if the columns must go one at a time */
   int64_t word_out[MAX_WORDS], window[MAX_WINDOWS][MAX_WORDS];
@@ -19,6 +33,7 @@ typedef struct {
 
 /* Adds the word that starts at column `col`. No window reaches past `last`. */
 static bool add_word(pattern *p, const tm_map *map, int64_t col, int64_t last) {
+  if (p->words == MAX_WORDS) return false;
   const int w = p->words++;
   const int unit = map->unit;
   const int lanes = TM_WORD / unit;
@@ -67,30 +82,49 @@ static bool add_words(pattern *p, const tm_map *map) {
     for (int64_t col = begin; col < end; col += lanes)
       if (!add_word(p, map, tm_min(col, end - lanes), high - TM_WORD)) return false;
   }
-  return true;
+  /* An odd last word is its own twin. */
+  return p->words % TWINS == 0 || add_word(p, map, p->cols - lanes, high - TM_WORD);
+}
+
+/* Interleaved columns return to their lines, so a small hash table drops most repeats. */
+static void list_lines(line_list *list, const int64_t *offsets, int64_t count) {
+  int64_t seen[256];
+  memset(seen, -1, sizeof seen);
+  list->count = 0;
+  for (int64_t i = 0; i < count && list->count < MAX_LINES; i++) {
+    const int64_t number = offsets[i] >> 6;
+    int64_t *slot = &seen[(uint64_t)number * UINT64_C(0x9e3779b97f4a7c15) >> 56];
+    if (offsets[i] < 0 || *slot == number) continue;
+    *slot = number;
+    list->at[list->count++] = offsets[i];
+  }
 }
 
 static void build_pattern(pattern *p, const tm_cpu_job *job, int64_t first) {
   int64_t *tables[TM_OPERANDS] = {[TM_OUT] = p->out, [TM_SOURCE] = p->source};
   p->cols = tm_min(job->col_block, job->col_count - first);
   p->words = p->windows = 0;
-  tm_walk_offsets(job->map, &job->cols, job->col_coords, first, p->cols, tables);
+  tm_walk_offsets(job->map, job->cols, job->col_coords, first, p->cols, tables);
   if (!add_words(p, job->map)) p->windows = 0;
+  list_lines(&p->source_lines, p->source, p->cols);
+  const int64_t bytes = p->cols * job->map->unit;
+  p->stream = job->stream && p->windows && bytes % TM_WORD == 0 && p->out[0] % TM_WORD == 0 &&
+              (bytes == job->rows->stride[TM_OUT] || bytes >= STREAM_RUN);
+  for (int64_t col = 1; p->stream && col < p->cols; col++)
+    p->stream = p->out[col] == p->out[col - 1] + job->map->unit;
 }
 
-TM_INLINE void shuffle_rows(const pattern *p, int windows, char *out, const char *source,
-                            const tm_walk *rows, int64_t count) {
+TM_INLINE void shuffle_row(const pattern *p, int windows, char *to, const char *from, bool stream) {
   const int words = p->words;
-  const int64_t out_stride = rows->stride[TM_OUT];
-  const int64_t source_stride = rows->stride[TM_SOURCE];
-  for (int64_t row = 0; row < count; row++) {
-    const char *from = source + row * source_stride;
-    char *to = out + row * out_stride;
-    for (int w = 0; w < words; w++) {
-      word value = p->filled[w];
-      for (int k = 0; k < windows; k++)
-        value |= pick_bytes(*(const word *)(from + p->window[k][w]), p->picks[k][w]);
-      *(word *)(to + p->word_out[w]) = value;
+  for (int w = 0; w < words; w += TWINS) {
+    twins value = *(const twins *)&p->filled[w];
+    for (int k = 0; k < windows; k++)
+      value |= pick_bytes(load_twins(from + p->window[k][w], from + p->window[k][w + TWINS - 1]),
+                          *(const twins *)&p->picks[k][w]);
+    if (stream) {
+      for (int k = 0; k < TWINS; k++) stream_word(to + p->word_out[w + k], twin(value, k));
+    } else {
+      for (int k = 0; k < TWINS; k++) *(word *)(to + p->word_out[w + k]) = twin(value, k);
     }
   }
 }
@@ -105,31 +139,46 @@ TM_INLINE void copy_columns(const pattern *p, const tm_map *map, size_t unit, ch
   }
 }
 
-static void replay(const pattern *p, const tm_cpu_job *job, char *out, const char *source,
-                   int64_t count) {
-  switch (source ? p->windows : 0) {
-  case 0:
-    break;
-  case 1:
-    shuffle_rows(p, 1, out, source, &job->rows, count);
-    return;
-  case 2:
-    shuffle_rows(p, 2, out, source, &job->rows, count);
-    return;
-  case 3:
-    shuffle_rows(p, 3, out, source, &job->rows, count);
-    return;
-  case 4:
-    shuffle_rows(p, 4, out, source, &job->rows, count);
-    return;
-  default:
-    shuffle_rows(p, p->windows, out, source, &job->rows, count);
-    return;
-  }
+static void copy_row(const pattern *p, const tm_map *map, char *out, const char *source) {
+  FOR_UNIT(map->unit, copy_columns(p, map, UNIT, out, source));
+}
+
+/* Replays the first `count` of the `known` rows, and fetches the lines of later ones. */
+TM_INLINE void replay_rows(const pattern *p, const tm_map *map, int windows, int64_t *const *rows,
+                           int64_t count, int64_t ahead) {
+  char *out = map->data[TM_OUT];
+  const char *source = map->data[TM_SOURCE];
   for (int64_t row = 0; row < count; row++) {
-    char *to = out + row * job->rows.stride[TM_OUT];
-    const char *from = source ? source + row * job->rows.stride[TM_SOURCE] : NULL;
-    FOR_UNIT(job->map->unit, copy_columns(p, job->map, UNIT, to, from));
+    const int64_t later = row + ahead;
+    for (int i = 0; i < p->source_lines.count; i++)
+      prefetch(source, rows[TM_SOURCE][later] + p->source_lines.at[i]);
+    char *to = out + rows[TM_OUT][row];
+    const char *from = source && rows[TM_SOURCE][row] >= 0 ? source + rows[TM_SOURCE][row] : NULL;
+    if (windows && from) {
+      shuffle_row(p, windows, to, from, p->stream && tm_address(to) % TM_WORD == 0);
+    } else {
+      copy_row(p, map, to, from);
+    }
+  }
+}
+
+static void replay(const pattern *p, const tm_map *map, int64_t *const *rows, int64_t count,
+                   int64_t ahead) {
+  switch (p->windows) {
+  case 1:
+    replay_rows(p, map, 1, rows, count, ahead);
+    break;
+  case 2:
+    replay_rows(p, map, 2, rows, count, ahead);
+    break;
+  case 3:
+    replay_rows(p, map, 3, rows, count, ahead);
+    break;
+  case 4:
+    replay_rows(p, map, 4, rows, count, ahead);
+    break;
+  default:
+    replay_rows(p, map, p->windows, rows, count, ahead);
   }
 }
 
@@ -144,14 +193,18 @@ static void slabs_task(void *argument, int64_t begin, int64_t end) {
     int64_t row = tm_max(0, begin - block * row_blocks) * job->row_block;
     const int64_t last =
         tm_min(job->row_count, tm_min(end - block * row_blocks, row_blocks) * job->row_block);
-    for (int64_t count = 0; row < last; row += count) {
-      const int64_t index = row * job->col_count;
-      const int64_t source = tm_source_offset(map, ~job->col_coords, index);
-      count = tm_min(last - row, tm_stretch(map, &job->rows, index));
-      replay(&p, job, tm_operand_at(map, TM_OUT, index),
-             source < 0 || !map->data[TM_SOURCE] ? NULL : map->data[TM_SOURCE] + source, count);
+    const int64_t ahead = tm_min(ROW_BATCH / 2, tm_ceil_div(2L * AHEAD_BYTES, p.cols * map->unit));
+    for (; row < last; row += ROW_BATCH) {
+      int64_t out[2 * ROW_BATCH];
+      int64_t source[2 * ROW_BATCH];
+      int64_t *tables[TM_OPERANDS] = {[TM_OUT] = out, [TM_SOURCE] = source};
+      const int64_t known = tm_min(last - row, ROW_BATCH + ahead);
+      tm_walk_offsets(map, job->rows, ~job->col_coords, row, known, tables);
+      for (int64_t i = known; i < known + ahead; i++) out[i] = source[i] = 0;
+      replay(&p, map, tables, tm_min(known, ROW_BATCH), ahead);
     }
   }
+  if (job->stream) finish_streaming();
 }
 
 #endif

@@ -13,20 +13,45 @@ typedef float floats __attribute__((vector_size(TM_VECTOR), aligned(1), may_alia
 typedef uint32_t float_bits __attribute__((vector_size(TM_VECTOR)));
 typedef uint16_t halves __attribute__((vector_size(TM_VECTOR / 2), aligned(1), may_alias));
 
+/* Words side by side in one register, each shuffled within itself. */
+enum { TWINS = TM_VECTOR > TM_WORD ? 2 : 1 };
+typedef uint8_t twins __attribute__((vector_size(TWINS * TM_WORD), aligned(1), may_alias));
+
 #ifdef __clang__
 #define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
-#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (word){__VA_ARGS__})
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (twins){__VA_ARGS__})
 #endif
 
-/* Byte i is bytes[picks[i]], or zero where the pick is 0x80. */
-TM_INLINE word pick_bytes(word bytes, word picks) {
+/* A single word is the first. */
+TM_INLINE twins load_twins(const char *first, const char *second) {
 #if TM_VECTOR > 16
-  return (word)_mm_shuffle_epi8((__m128i)bytes, (__m128i)picks);
-#elif defined(__aarch64__)
-  return (word)vqtbl1q_u8((uint8x16_t)bytes, (uint8x16_t)picks);
+  return (twins)_mm256_inserti128_si256(_mm256_castsi128_si256((__m128i)(*(const word *)first)),
+                                        (__m128i)(*(const word *)second), 1);
 #else
-  word result;
+  (void)second;
+  return *(const twins *)first;
+#endif
+}
+
+TM_INLINE word twin(twins value, int which) {
+#if TM_VECTOR > 16
+  return (word)(which ? _mm256_extracti128_si256((__m256i)value, 1)
+                      : _mm256_castsi256_si128((__m256i)value));
+#else
+  (void)which;
+  return (word)value;
+#endif
+}
+
+/* Byte i is bytes[picks[i]], or zero where the pick is 0x80. */
+TM_INLINE twins pick_bytes(twins bytes, twins picks) {
+#if TM_VECTOR > 16
+  return (twins)_mm256_shuffle_epi8((__m256i)bytes, (__m256i)picks);
+#elif defined(__aarch64__)
+  return (twins)vqtbl1q_u8((uint8x16_t)bytes, (uint8x16_t)picks);
+#else
+  twins result;
   for (int i = 0; i < TM_WORD; i++) result[i] = picks[i] < TM_WORD ? bytes[picks[i]] : 0;
   return result;
 #endif
@@ -42,6 +67,14 @@ TM_INLINE void stream_vector(char *to, vector value) {
   _mm_stream_si128((__m128i *)to, (__m128i)value);
 #else
   *(vector *)to = value;
+#endif
+}
+
+TM_INLINE void stream_word(char *to, word value) {
+#ifdef __x86_64__
+  _mm_stream_si128((__m128i *)to, (__m128i)value);
+#else
+  *(word *)to = value;
 #endif
 }
 

@@ -2,16 +2,20 @@
 
 void tm_walk_init(tm_walk *walk, const tm_move *move, int axis) {
   const tm_axis none = {.size = 1, .coord = TM_PLAIN};
+  axis = (int)tm_min(axis, move->axes);
   const tm_axis *a = axis < move->axes ? &move->axis[axis] : &none;
   *walk = (tm_walk){.below = tm_make_divider(tm_volume(move, axis)),
                     .size = tm_make_divider(a->size),
                     .coord = a->coord,
                     .weight = a->weight,
-                    .grouped = a->stride[TM_CHANNEL] != 0};
+                    .grouped = a->stride[TM_CHANNEL] != 0,
+                    .apart = true};
   for (int operand = 0; operand < TM_OPERANDS; operand++)
     walk->stride[operand] = a->stride[operand];
   for (int t = 0; t < move->tables; t++) walk->erratic |= a->stride[TM_TABLE + t] != 0;
   if (a->coord == TM_PLAIN) return;
+  for (int i = 0; i < axis; i++)
+    walk->apart &= !(tm_affected(move, &move->axis[i]) >> a->coord & 1);
   const tm_coord *coord = &move->coord[a->coord];
   const tm_part *part = &move->part[coord->first_part];
   if (coord->parts && a->weight < part->size) walk->stride[TM_SOURCE] = a->weight * part->stride;
@@ -19,10 +23,33 @@ void tm_walk_init(tm_walk *walk, const tm_move *move, int axis) {
   walk->erratic |= coord->parts && a->weight >= part->size;
 }
 
+/* Extends the tables from entry `done` by repeating their last entries, moved along an outer axis.
+ * Returns how many it added. */
+static int64_t repeat_offsets(const tm_map *map, const tm_walk *walk, int64_t index, int64_t done,
+                              int64_t count, int64_t *const *tables) {
+  for (const tm_walk *outer = walk + TM_LEVELS - 1; outer > walk; outer--) {
+    const int64_t period = tm_divide(outer->below.size, &walk->below);
+    if (period > done || !outer->apart || tm_remainder(index, &outer->below)) continue;
+    const int64_t repeats = tm_stretch(map, outer, index - outer->below.size) - 1;
+    const int64_t steps = tm_min(count - done, repeats * period);
+    if (!steps) continue;
+    for (int operand = 0; operand < TM_OPERANDS; operand++) {
+      int64_t *table = tables[operand];
+      const int64_t stride = outer->stride[operand];
+      for (int64_t i = done; table && i < done + steps; i++)
+        table[i] = table[i - period] == TM_FILLED ? TM_FILLED : table[i - period] + stride;
+    }
+    return steps;
+  }
+  return 0;
+}
+
 void tm_walk_offsets(const tm_map *map, const tm_walk *walk, unsigned mask, int64_t first,
                      int64_t count, int64_t *const *tables) {
   for (int64_t done = 0, steps = 0; done < count; done += steps) {
     const int64_t index = (first + done) * walk->below.size;
+    steps = repeat_offsets(map, walk, index, done, count, tables);
+    if (steps) continue;
     steps = tm_min(count - done, tm_stretch(map, walk, index));
     for (int operand = 0; operand < TM_OPERANDS; operand++) {
       if (!tables[operand]) continue;

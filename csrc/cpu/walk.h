@@ -5,16 +5,23 @@
 
 #include "core/map.h"
 
+enum { TM_LEVELS = 4 }; /* neighbouring axes that one table of offsets follows */
+
 typedef struct {
   tm_divider below, size; /* the axis's place in the index */
   int64_t stride[TM_OPERANDS];
   int coord;
   int64_t weight;
   bool grouped, erratic;
+  bool apart; /* no axis further in changes its coordinate */
 } tm_walk;
 
-/* `axis` may be one past the last. */
+/* `axis` may be past the last. */
 void tm_walk_init(tm_walk *walk, const tm_move *move, int axis);
+
+TM_INLINE int64_t tm_remainder(int64_t n, const tm_divider *by) {
+  return n - tm_divide(n, by) * by->size;
+}
 
 /* Steps until the walk's coordinate wraps, fills or carries into another part. */
 TM_INLINE int64_t tm_coord_stretch(const tm_map *map, const tm_walk *walk, int64_t index) {
@@ -40,15 +47,15 @@ TM_INLINE int64_t tm_coord_stretch(const tm_map *map, const tm_walk *walk, int64
 /* How many steps from `index`, itself included, advance by the walk's strides. */
 TM_INLINE int64_t tm_stretch(const tm_map *map, const tm_walk *walk, int64_t index) {
   if (walk->erratic) return 1;
-  const int64_t steps = tm_divide(index, &walk->below);
-  const int64_t digit = steps - tm_divide(steps, &walk->size) * walk->size.size;
+  const int64_t digit = tm_remainder(tm_divide(index, &walk->below), &walk->size);
   if (walk->grouped) return map->cell[tm_group_cell(map, digit)].group.end - digit;
   const int64_t left = walk->size.size - digit;
   return walk->coord == TM_PLAIN ? left : tm_min(left, tm_coord_stretch(map, walk, index));
 }
 
 /* Writes the offsets of steps [first, first + count) to each operand's table that is not NULL. The
- * source's count only the coordinates in `mask`, and are TM_FILLED where there is no source. */
+ * source's count only the coordinates in `mask`, and are TM_FILLED where there is no source.
+ * `walk` is the first of TM_LEVELS. */
 void tm_walk_offsets(const tm_map *map, const tm_walk *walk, unsigned mask, int64_t first,
                      int64_t count, int64_t *const *tables);
 
