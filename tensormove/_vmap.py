@@ -33,6 +33,8 @@ def _run_leading(record: Record, arguments: Arguments) -> Any:
         arguments[record.parameters[0].name] = data.unsqueeze(1)
         result = _run_leading(record, arguments)
         return result if result is None else result.squeeze(1)
+    if record.name.endswith("TensorList"):  # a number in host memory has become a table
+        arguments["shifts"] = [table.to(data.device) for table in arguments["shifts"]]
     if "dims" in arguments and not arguments["dims"]:
         return _roll_flat(record, **arguments)
     if arguments.get("dim", 0) is None:

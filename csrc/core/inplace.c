@@ -1,6 +1,7 @@
 /* The axes that do not move cut a view into independent slabs. In order of preference:
  *
  *   hold    A slab fits a chunk: load it, then store it.
+ *   team    On the GPU, it fits one chunk per multiprocessor: the same, with a team of blocks.
  *   slide   Elements all move one way along the outermost moved axis, so chunks can follow each
  *           other. A roll first saves the piece that wraps, in batches that fit the scratch.
  *   peel    Several axes move and that piece is too big: the outermost one goes alone.
@@ -14,6 +15,7 @@
 #include "core/launch.h"
 
 enum {
+  TUNED_TEAM = 4,        /* so that small tensors reach the slide too */
   WHOLE_SLAB = 2,        /* chunks up to which a slab keeps its idle axes, and so stays dense */
   SAVE_BYTES = 14 << 20, /* with the flags and an allocator's rounding, under TM_MAX_SCRATCH */
   MIN_STRIP = 256        /* contiguous bytes below which cutting the innermost axis wastes time */
@@ -23,6 +25,7 @@ typedef struct {
   tm_context *context;
   bool rehearsal; /* only measure the scratch */
   int64_t save_limit, min_strip;
+  int processors; /* on the GPU */
   int64_t saved_bytes, flag_bytes;
   char *saved;
   uint32_t *flags;
@@ -125,9 +128,25 @@ static tm_status move_twins_apart(job *j, tm_view *view, int outer) {
   return move_view(j, view);
 }
 
+static tm_status hold(job *j, const tm_move *move, int64_t slab, bool team, bool *held) {
+  tm_runs runs;
+  tm_plan_runs(j->context, &runs, move);
+  if (!team) {
+    *held = tm_plan_hold(j->context, &runs, move, slab);
+    return *held && !j->rehearsal ? tm_launch_hold(j->context, move, &runs, slab) : TM_OK;
+  }
+  *held = tm_plan_team(j->context, &runs, move, slab, j->processors);
+  if (!*held) return TM_OK;
+  runs.flags = j->flags;
+  if (!j->rehearsal) return tm_launch_runs(j->context, move, &runs);
+  j->flag_bytes = tm_max(j->flag_bytes, 4L * TM_TEAM_FLAGS);
+  return TM_OK;
+}
+
 /* Holds a slab of the first `inner` axes, the first of them cut into strips of `strip`, and of the
  * moved axes further out. Sets `held` if that fits. */
-static tm_status hold_strips(job *j, const tm_view *view, int inner, int64_t strip, bool *held) {
+static tm_status hold_strips(job *j, const tm_view *view, int inner, int64_t strip, bool team,
+                             bool *held) {
   tm_move move;
   start_move(&move, view);
   const tm_view_axis first = {strip, view->axis[0].stride, view->axis[0].offset};
@@ -135,25 +154,22 @@ static tm_status hold_strips(job *j, const tm_view *view, int inner, int64_t str
   for (int i = 1; i < view->axes; i++)
     if (i < inner || view->axis[i].offset) add_axis(&move, view, &view->axis[i]);
   const int64_t slab = tm_volume(&move, move.axes) * move.unit;
-  *held = slab <= TM_MAX_CHUNK;
+  *held = slab <= (int64_t)TM_MAX_CHUNK * (team ? j->processors : 1);
   if (!*held) return TM_OK;
   if (view->twin) add_twin(&move, view);
   tm_add_axis(&move, view->axis[0].size / strip, strip * first.stride, strip * first.stride);
   for (int i = inner; i < view->axes; i++)
     if (!view->axis[i].offset) add_axis(&move, view, &view->axis[i]);
 
-  tm_runs runs;
   tm_simplify(&move);
-  tm_plan_runs(j->context, &runs, &move);
-  *held = tm_plan_hold(j->context, &runs, &move, slab);
-  return *held && !j->rehearsal ? tm_launch_hold(j->context, &move, &runs, slab) : TM_OK;
+  return hold(j, &move, slab, team, held);
 }
 
-static tm_status try_hold(job *j, const tm_view *view, int outer, bool *held) {
+static tm_status try_hold(job *j, const tm_view *view, int outer, bool team, bool *held) {
   const tm_view_axis *first = &view->axis[0];
-  const int64_t target = tm_chunk_target(j->context);
-  if (bytes_below(view, outer + 1) <= WHOLE_SLAB * target) {
-    TM_TRY(hold_strips(j, view, outer + 1, first->size, held));
+  const int64_t target = tm_chunk_target(j->context) * (team ? j->processors : 1);
+  if (bytes_below(view, outer + 1) <= (team ? TM_WAITING_ROUNDS : 1) * WHOLE_SLAB * target) {
+    TM_TRY(hold_strips(j, view, outer + 1, first->size, team, held));
     if (*held) return TM_OK;
   }
   int64_t strip = first->size;
@@ -164,7 +180,7 @@ static tm_status try_hold(job *j, const tm_view *view, int outer, bool *held) {
     const int64_t bytes = tm_max(j->min_strip, target / moved / j->min_strip * j->min_strip);
     if (first->size * element >= 2 * bytes) strip = bytes / element;
   }
-  TM_TRY(hold_strips(j, view, 1, strip, held));
+  TM_TRY(hold_strips(j, view, 1, strip, team, held));
   const int64_t left = first->size % strip;
   if (!*held || !left) return TM_OK;
   tm_view rest;
@@ -300,7 +316,7 @@ static tm_status try_hold_blocks(job *j, const tm_view *view, bool *held) {
   if (split.axes == view->axes) return TM_OK;
   tm_view blocks;
   normalize(&blocks, &split);
-  return try_hold(j, &blocks, outermost_moved(&blocks, blocks.axes), held);
+  return try_hold(j, &blocks, outermost_moved(&blocks, blocks.axes), false, held);
 }
 
 static tm_status move_view(job *j, const tm_view *from) {
@@ -309,8 +325,9 @@ static tm_status move_view(job *j, const tm_view *from) {
   const int outer = outermost_moved(&view, view.axes);
   if (outer < 0) return TM_OK;
   bool done = false;
-  TM_TRY(try_hold(j, &view, outer, &done));
+  TM_TRY(try_hold(j, &view, outer, false, &done));
   if (!done && view.wrap) TM_TRY(try_hold_blocks(j, &view, &done));
+  if (!done && j->processors && !view.twin) TM_TRY(try_hold(j, &view, outer, true, &done));
   if (done) return TM_OK;
   if (view.twin) return move_twins_apart(j, &view, outer);
   if (!view.wrap) return slide(j, &view, outer);
@@ -386,8 +403,12 @@ tm_status tm_run_inplace(tm_context *context, const tm_view *view) {
   if (!view->flat && !view->emptied && outer >= 0 &&
       bytes_below(&sorted, outer + 1) <= tm_chunk_target(context)) {
     bool held = false;
-    TM_TRY(hold_strips(&j, &sorted, outer + 1, sorted.axis[0].size, &held));
+    TM_TRY(hold_strips(&j, &sorted, outer + 1, sorted.axis[0].size, false, &held));
     if (held) return TM_OK;
+  }
+  if (context->device == TM_CUDA) {
+    TM_TRY(TM_ON_CUDA(context, tm_cuda_processors(context, &j.processors)));
+    if (tuning->chunk_bytes > 0) j.processors = (int)tm_min(j.processors, TUNED_TEAM);
   }
   j.rehearsal = true;
   TM_TRY(move_whole(&j, view));

@@ -21,7 +21,8 @@ bool tm_has_cuda(void) {
 }
 
 tm_status tm_launch_runs(tm_context *context, const tm_move *move, tm_runs *runs) {
-  static const tm_kernel kinds[] = {TM_KERNEL_RUNS, TM_KERNEL_HOLD, TM_KERNEL_SLIDE};
+  static const tm_kernel kinds[] = {TM_KERNEL_RUNS, TM_KERNEL_HOLD, TM_KERNEL_HOLD,
+                                    TM_KERNEL_SLIDE};
   tm_map map;
   tm_compile(&map, move);
   context->kernels |= kinds[runs->order];

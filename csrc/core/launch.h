@@ -16,6 +16,7 @@ void tm_cpu_runs(tm_context *context, const tm_move *move, const tm_map *map, co
 void tm_cpu_interlace(tm_context *context, const tm_move *move, const tm_map *map,
                       const tm_taps *taps);
 
+tm_status tm_cuda_processors(tm_context *context, int *count);
 tm_status tm_cuda_runs(tm_context *context, const tm_map *map, const tm_runs *runs);
 tm_status tm_cuda_lines(tm_context *context, const tm_map *map, const tm_lines *lines);
 tm_status tm_cuda_tiles(tm_context *context, const tm_map *map, const tm_tiles *tiles,

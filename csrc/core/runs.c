@@ -2,7 +2,8 @@
 
 enum {
   GPU_THREADS = 256,
-  GPU_CHUNK = 8 << 10, /* 3 points faster than 16 KiB on unaligned runs, and on an H200 */
+  GPU_CHUNK = 8 << 10,          /* 3 points faster than 16 KiB on unaligned runs, and on an H200 */
+  MAX_WAITING_CHUNK = 47 << 10, /* keeps the parked words and the runs within 48 KiB */
   CPU_CHUNK = 32 << 10,
   CACHE_LINE = 128
 };
@@ -88,13 +89,32 @@ bool tm_plan_hold(const tm_context *context, tm_runs *runs, const tm_move *move,
   return true;
 }
 
+static int64_t waiting_chunk(const tm_context *context) {
+  return tm_min(TM_WAITING_ROUNDS * tm_chunk_target(context), MAX_WAITING_CHUNK);
+}
+
+bool tm_plan_team(const tm_context *context, tm_runs *runs, const tm_move *move, int64_t slab,
+                  int64_t blocks) {
+  const int64_t rows = slab / (runs->line * move->unit);
+  const int64_t bytes = rows * runs->pitch.size;
+  const int64_t usual = waiting_chunk(context);
+  const int64_t needed = tm_round_up(tm_ceil_div(bytes, blocks), CACHE_LINE);
+  fit_chunk(context, runs, move, tm_clamp(needed, usual, tm_min(2 * usual, MAX_WAITING_CHUNK)));
+  const int64_t team = tm_ceil_div(bytes, runs->chunk);
+  if (team > blocks) return false;
+  runs->order = TM_TEAM;
+  runs->lead = 0;
+  runs->team = tm_make_divider(team);
+  runs->slab = bytes;
+  runs->count = runs->chunks = runs->rows / rows * team;
+  return runs->chunks <= INT32_MAX;
+}
+
 void tm_plan_slide(const tm_context *context, tm_runs *runs, const tm_move *move, int64_t nearest,
                    int64_t farthest) {
   const int64_t line = runs->line * move->unit;
   const int64_t padding = runs->pitch.size - line;
-  if (context->device == TM_CUDA)
-    fit_chunk(context, runs, move,
-              tm_min(TM_SLIDE_ROUNDS * tm_chunk_target(context), TM_SLIDE_ROUNDS * 2L * GPU_CHUNK));
+  if (context->device == TM_CUDA) fit_chunk(context, runs, move, waiting_chunk(context));
   runs->order = TM_SLIDE;
   runs->descending = nearest < 0;
   nearest = tm_abs(nearest);

@@ -11,7 +11,8 @@
 enum {
   TM_WORDS_PER_THREAD = 4, /* loads that a GPU thread has in flight */
   TM_MAX_CHUNK = 64 << 10, /* the words of TM_MAX_THREADS, and a CPU thread's buffer */
-  TM_SLIDE_ROUNDS = 3,     /* times that it takes so many in a slide */
+  TM_WAITING_ROUNDS = 3,   /* times that it takes so many if it must wait for other blocks */
+  TM_TEAM_FLAGS = 32 << 10,
   TM_MAX_THREADS = 1024,
   TM_MAX_SLIDE = 1 << 18 /* chunks in one sliding launch, each with a 4-byte flag */
 };
@@ -19,6 +20,7 @@ enum {
 typedef enum {
   TM_COPY, /* source and output are disjoint */
   TM_HOLD, /* in place: a chunk reads only itself, and loads everything before it stores */
+  TM_TEAM, /* the same for several chunks, whose GPU blocks are known to run together */
   TM_SLIDE /* in place: chunks start in ticket order, and store once their readers have loaded */
 } tm_order;
 
@@ -39,11 +41,13 @@ typedef struct {
   int64_t most_runs; /* in a chunk */
 
   tm_order order;
+  tm_divider team; /* chunks in a slab of `slab` bytes */
+  int64_t slab;
   bool descending;   /* tickets count from the last chunk */
   int64_t near, far; /* a chunk's readers hold tickets this much earlier */
   int64_t first;     /* tickets before this one went to earlier launches */
   int64_t count;     /* tickets in this launch */
-  uint32_t *flags;   /* the next ticket, then whether each chunk has loaded */
+  uint32_t *flags;   /* the next ticket, then whether each chunk has loaded; or the teams' counts */
 } tm_runs;
 
 typedef struct {
@@ -74,6 +78,10 @@ TM_INLINE int64_t tm_chunk_of_ticket(const tm_runs *runs, int64_t ticket) {
 }
 
 TM_INLINE int64_t tm_chunk_start(const tm_runs *runs, int64_t chunk) {
+  if (runs->order == TM_TEAM) {
+    const int64_t slabs = tm_divide(chunk, &runs->team);
+    return slabs * runs->slab + (chunk - slabs * runs->team.size) * runs->chunk;
+  }
   return tm_clamp(chunk * runs->chunk - runs->lead, 0, runs->rows * runs->pitch.size);
 }
 
@@ -86,7 +94,7 @@ TM_INLINE int tm_threads_per_row(const tm_runs *runs, int unit) {
 /* The most aligned words of the output that a GPU chunk touches. */
 TM_INLINE int64_t tm_words_per_chunk(const tm_map *map, const tm_runs *runs) {
   const int64_t bytes = tm_min(runs->chunk, runs->rows * runs->pitch.size);
-  const int64_t skew = (tm_address(map->data[TM_OUT]) - runs->lead) | runs->chunk;
+  const int64_t skew = (tm_address(map->data[TM_OUT]) - runs->lead) | runs->chunk | runs->slab;
   const bool whole = !runs->dense || skew % TM_WORD == 0;
   return tm_ceil_div(whole ? tm_min(runs->chunk, bytes + runs->lead) : bytes + TM_WORD - 1,
                      TM_WORD);
@@ -100,6 +108,10 @@ void tm_plan_runs(const tm_context *context, tm_runs *runs, const tm_move *move)
 
 /* Replans for a move that stays within each `slab` bytes of its rows; false if they are too big. */
 bool tm_plan_hold(const tm_context *context, tm_runs *runs, const tm_move *move, int64_t slab);
+
+/* The same for slabs that take a team of at most `blocks` GPU blocks. */
+bool tm_plan_team(const tm_context *context, tm_runs *runs, const tm_move *move, int64_t slab,
+                  int64_t blocks);
 
 /* Replans for a move whose elements read from between `nearest` and `farthest` bytes further along
  * its rows; both are negative if they read from behind. */

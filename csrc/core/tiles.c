@@ -4,6 +4,8 @@
 
 enum {
   TILE_BYTES = 24 << 10,
+  WIDE_TILE_BYTES = 32
+      << 10,       /* 1 to 3 points faster for pure moves, and 12 slower with arithmetic */
   MIN_TILES = 512, /* smaller tensors take smaller tiles, to fill the GPU */
   MIN_TILE_BYTES = 2 << 10,
   SHARED_BYTES = 48 << 10, /* what every GPU grants a block */
@@ -370,7 +372,8 @@ bool tm_plan_tiles(const tm_context *context, tm_tiles *tiles, tm_map *map, cons
   const int64_t bytes = tm_volume(move, move->axes) * b.unit;
   const int64_t wanted = context->tuning.chunk_bytes > 0
                              ? tm_clamp(context->tuning.chunk_bytes, 2L * TM_WORD, SHARED_BYTES)
-                             : tm_clamp(bytes / MIN_TILES, MIN_TILE_BYTES, TILE_BYTES);
+                             : tm_clamp(bytes / MIN_TILES, MIN_TILE_BYTES,
+                                        move->arithmetic ? TILE_BYTES : WIDE_TILE_BYTES);
   for (int64_t budget = wanted / b.unit; budget > 1; budget /= 2) {
     tiles->gang = shape_box(&b, budget);
     const uint8_t cells = map->cells;

@@ -30,6 +30,7 @@ struct Grid {
   int64_t blocks;
   int64_t threads;
   int64_t shared_bytes;
+  bool together = false; // all blocks must be resident at once
 };
 
 template <class Plan, int CELLS>
@@ -41,9 +42,11 @@ tm_status launch(tm_context *context, void (*kernel)(Arguments<Plan, CELLS>), Gr
   arguments.plan = *plan;
   std::memcpy(arguments.bytes, map, offsetof(tm_map, cell) + map->cells * sizeof(tm_cell));
   void *pointer = &arguments;
+  using Start = cudaError_t (*)(const void *, dim3, dim3, void **, size_t, cudaStream_t);
+  const Start start = grid.together ? Start{cudaLaunchCooperativeKernel} : Start{cudaLaunchKernel};
   return check(context,
-               cudaLaunchKernel(kernel, dim3(grid.blocks), dim3(grid.threads), &pointer,
-                                grid.shared_bytes, static_cast<cudaStream_t>(context->stream)));
+               start(reinterpret_cast<const void *>(kernel), dim3(grid.blocks), dim3(grid.threads),
+                     &pointer, grid.shared_bytes, static_cast<cudaStream_t>(context->stream)));
 }
 
 // The block's dynamic shared memory.

@@ -331,11 +331,8 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 
 template <class Unit, class Exit>
 tm_status launch_tiles(tm_context *context, const tm_map *map, const tm_tiles *plan) {
-  int device = 0;
   int processors = 0;
-  TM_TRY(check(context, cudaGetDevice(&device)));
-  TM_TRY(
-      check(context, cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, device)));
+  TM_TRY(tm_cuda_processors(context, &processors));
   const int64_t wave = int64_t{processors} * RESIDENT_BLOCKS * WAVES;
   const int64_t blocks = tm_round_up(tm_ceil_div(plan->count, TM_TILE_TURNS), wave);
   const Grid grid = {tm_min(blocks, plan->count), THREADS, plan->shared_bytes};
