@@ -10,6 +10,7 @@ namespace tensormove {
 namespace {
 
 constexpr int WORDS = TM_WORDS_PER_THREAD;
+constexpr int LONG_RUN = 1024;
 
 // Shared memory starts with this. The runs follow, and one that ends them.
 struct Shared {
@@ -53,6 +54,9 @@ __device__ __forceinline__ void move_chunk(const tm_map *map, const tm_runs *pla
     }
     if (thread < found.runs) {
       const Run run = table[thread] = locate_run(map, plan, found, thread);
+      // A waiting block loads in rounds, and the later ones should find their words in L2.
+      if ((TEAM || slide) && run.from && run.end - run.begin >= LONG_RUN)
+        prefetch(run.from + run.begin, run.from + run.end);
       at_edge = !ALIGNED && run.from && overhangs(map, run.from + run.begin, run.from + run.end);
     }
   }
