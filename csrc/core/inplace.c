@@ -90,9 +90,9 @@ static int64_t bytes_below(const tm_view *view, int end) {
 }
 
 static int outermost_moved(const tm_view *view, int end) {
-  while (--end >= 0 && !view->axis[end].offset) {
-  }
-  return end;
+  for (int i = end - 1; i >= 0; i--)
+    if (view->axis[i].offset) return i;
+  return -1;
 }
 
 static void start_move(tm_move *move, const tm_view *view) {
@@ -168,7 +168,7 @@ static tm_status hold_strips(job *j, const tm_view *view, int inner, int64_t str
 static tm_status try_hold(job *j, const tm_view *view, int outer, bool team, bool *held) {
   const tm_view_axis *first = &view->axis[0];
   const int64_t target = tm_chunk_target(j->context) * (team ? j->processors : 1);
-  if (bytes_below(view, outer + 1) <= (team ? TM_WAITING_ROUNDS : 1) * WHOLE_SLAB * target) {
+  if (bytes_below(view, outer + 1) <= target * WHOLE_SLAB * (team ? TM_WAITING_ROUNDS : 1)) {
     TM_TRY(hold_strips(j, view, outer + 1, first->size, team, held));
     if (*held) return TM_OK;
   }

@@ -35,6 +35,7 @@ static void find_rows(tm_runs *runs, const tm_move *move) {
 
 static void set_chunk(tm_runs *runs, int64_t chunk) {
   const int64_t straddling = runs->order == TM_HOLD ? 0 : 2;
+  // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a move is not empty, so it has a pitch
   runs->most_runs = tm_min(runs->rows, chunk / runs->pitch.size + straddling) * runs->pieces;
   runs->chunk = chunk;
   runs->count = runs->chunks = tm_ceil_div(runs->rows * runs->pitch.size + runs->lead, chunk);
@@ -45,6 +46,7 @@ static void fit_chunk(const tm_context *context, tm_runs *runs, const tm_move *m
                       int64_t chunk) {
   if (context->device == TM_CUDA) {
     const int64_t most_rows = (GPU_THREADS - 1) / tm_threads_per_row(runs, move->unit) - 2;
+    // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a move is not empty, so it has a pitch
     if (chunk / runs->pitch.size > most_rows) chunk = most_rows * runs->pitch.size;
     const int64_t grain = chunk >= 8L * CACHE_LINE ? CACHE_LINE : TM_WORD;
     chunk = tm_max(chunk & -grain, TM_WORD);

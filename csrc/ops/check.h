@@ -15,10 +15,14 @@ tm_text tm_format(const int64_t *values, int count);
 #define TM_SHAPE(tensor) (tm_format((tensor)->shape, (tensor)->rank).text)
 #define TM_LIST(ints) (tm_format((ints).values, (ints).count).text)
 
-/* Fails with TM_BAD_VALUE unless the condition holds. */
+/* Fails with TM_BAD_VALUE unless the condition holds. The status is spelled out so that an analyzer
+ * sees that the call does not go on. */
 #define TM_REQUIRE(context, condition, ...)                                                        \
   do {                                                                                             \
-    if (!(condition)) return tm_fail(context, TM_BAD_VALUE, __VA_ARGS__);                          \
+    if (!(condition)) {                                                                            \
+      tm_fail(context, TM_BAD_VALUE, __VA_ARGS__);                                                 \
+      return TM_BAD_VALUE;                                                                         \
+    }                                                                                              \
   } while (0)
 
 /* Entry i of a list that may hold one value for all, or none for zero. */

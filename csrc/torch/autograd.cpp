@@ -45,7 +45,7 @@ public:
       args_[i] = IValue();
       if (must_save(args, i, tensor)) {
         saved_.emplace_back(tensor, false);
-        saved_at_.push_back(i);
+        saved_at_.push_back(static_cast<int64_t>(i));
       }
       if (i >= count) return;
       edges[i] = autograd::impl::gradient_edge(tensor);

@@ -136,6 +136,7 @@ const void *Call::pretend_address(const Tensor &tensor) {
   const size_t index = std::find(storages_.begin(), storages_.end(), storage) - storages_.begin();
   if (index == storages_.size()) storages_.push_back(storage);
   const uintptr_t base = uintptr_t{index + 1} << 56;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): it is compared, never followed
   return reinterpret_cast<const void *>(base + tensor.storage_offset() * tensor.itemsize());
 }
 

@@ -54,7 +54,8 @@ Tensor sum_per_channel(const Tensor &image) {
     }
   }
   // On CUDA, summing the planes first takes half the time.
-  if (image.is_cuda() && !at::isTensorSubclassLike(image) && image.size(0) * image.size(1) <= kSumPieceElements)
+  if (image.is_cuda() && !at::isTensorSubclassLike(image) &&
+      image.size(0) * image.size(1) <= kSumPieceElements)
     return image.sum({2, 3}, false, wide).sum(0);
   return image.sum({0, 2, 3}, false, wide);
 }

@@ -9,6 +9,7 @@ namespace {
 
 using c10::DispatchKey;
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): ops are registered at load time anyway
 const Op kOps[] = {
     {.schema = "roll(Tensor input, SymInt[1] shifts, int[1]? dims=None, *, bool reverse=False)"
                " -> Tensor",

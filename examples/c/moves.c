@@ -23,7 +23,7 @@ static void check(tm_status status, const tm_context *context) {
 
 int main(void) {
   void *scratch = NULL;
-  tm_context context = {.device = TM_CPU, .scratch = lend, .user = &scratch};
+  tm_context context = {.device = TM_CPU, .scratch = lend, .user = (void *)&scratch};
 
   /* Four images of 1 x 2 pixels and one channel become the 2 x 2 blocks of one image. */
   float pieces[8] = {1, 3, 2, 4, 5, 7, 6, 8}, pixels[8];

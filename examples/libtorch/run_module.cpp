@@ -6,7 +6,7 @@
 
 #include <iostream>
 
-int main(int count, char **words) {
+int main(int count, char **words) try {
   if (count != 3) {
     std::cerr << "usage: " << words[0] << " OPS_LIBRARY MODULE\n";
     return 2;
@@ -26,4 +26,7 @@ int main(int count, char **words) {
     for (int64_t i = 0; i < values.numel(); i++) std::cout << values[i].item<float>() << " ";
     std::cout << "\n";
   }
+} catch (const std::exception &error) {
+  std::cerr << error.what() << "\n";
+  return 1;
 }

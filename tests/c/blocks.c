@@ -41,7 +41,7 @@ void try_batch_blocks(void) {
   for (int i = 0; i < count && !one_in(64); i++) {
     int64_t *size = &shape.at[to_space ? 0 : first + i];
     *size = times(*size, block.at[i]);
-    if (!to_space && *size > 0) *size -= margins.at[2 * i] + margins.at[2 * i + 1];
+    if (!to_space && *size > 0) *size -= margins.at[2L * i] + margins.at[2L * i + 1];
   }
   for (int i = 0; i < margins.count; i++) require((margins.at[i] = wild(margins.at[i])) >= 0);
   int64_t volume = spoil(&block, uniform);
@@ -49,7 +49,7 @@ void try_batch_blocks(void) {
   list result = shape, got = {shape.count, {0}};
   result.at[0] = to_space ? divided(shape.at[0], volume) : times(shape.at[0], volume);
   for (int i = 0; i < count; i++) {
-    wide size = shape.at[first + i], margin = (wide)margins.at[2 * i] + margins.at[2 * i + 1];
+    wide size = shape.at[first + i], margin = (wide)margins.at[2L * i] + margins.at[2L * i + 1];
     wide whole = to_space ? size * block.at[i] : size + margin;
     trial.doubtful |= whole > INT32_MAX;
     result.at[first + i] = to_space ? narrow(whole - margin) : divided(whole, block.at[i]);
@@ -71,7 +71,7 @@ void try_batch_blocks(void) {
     spread(&place, first, &block, at.at[0] / space->shape.at[0]);
     bool inside = true;
     for (int i = 0; i < count; i++) {
-      place.at[first + i] -= margins.at[2 * i];
+      place.at[first + i] -= margins.at[2L * i];
       inside &= place.at[first + i] >= 0 && place.at[first + i] < space->shape.at[first + i];
     }
     if (!to_space)

@@ -11,6 +11,7 @@ static uint64_t seed;
 
 /* The process is ending either way, so stdio is worth the risk. */
 static void report_seed(int signal_number) {
+  // NOLINTNEXTLINE(bugprone-signal-handler)
   fprintf(stderr, "seed %" PRIu64 " failed in %s: %s\n", seed, trial.op, trial.log);
   _Exit(128 + signal_number);
 }

@@ -74,7 +74,7 @@ void expect_copy(tensor *out, const list *at, const tensor *source, const list *
 
 /* Visits every index, unless the call is invalid or its tensors have no memory. */
 #define FOR_EACH(index, t)                                                                         \
-  for (list index = {first_index(t), {0}}; index.count >= 0; next_index(&index, t))
+  for (list index = {first_index(t), {0}}; (index).count >= 0; next_index(&(index), t))
 int first_index(const tensor *t);
 void next_index(list *index, const tensor *t);
 

@@ -23,7 +23,7 @@ void try_temporal_shift(void) {
   tensor *out = in_place ? x : output(dtype, shape, x);
   FOR_EACH(at, out) {
     int64_t fold = shape.at[1] / folds.fold_div;
-    int64_t step = (at.at[1] < fold ? 1 : at.at[1] < 2 * fold ? -1 : 0) * (reverse ? -1 : 1);
+    int step = (at.at[1] < fold ? 1 : at.at[1] < 2 * fold ? -1 : 0) * (reverse ? -1 : 1);
     int64_t frame = at.at[0] % folds.segments + step;
     list from = at;
     from.at[0] += step;

@@ -194,6 +194,7 @@ PyObject *call_first_match(const std::vector<Overload> &overloads, const py::tup
 
 py::cpp_function make_entry(const std::string &name, const std::vector<std::string> &names) {
   std::vector<Overload> overloads;
+  overloads.reserve(names.size());
   for (const std::string &overload : names)
     overloads.emplace_back(
         c10::Dispatcher::singleton().findSchemaOrThrow(name.c_str(), overload.c_str()));
