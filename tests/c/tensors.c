@@ -69,7 +69,7 @@ static bool unseal(unsigned char *start, size_t bytes) {
 
 /* Nests the axes in some order, now and then with gaps. Returns the elements spanned. */
 static wide lay_out(tensor *t, const tensor *model, bool may_broadcast) {
-  int rank = t->shape.count, order[MAX_RANK];
+  int rank = t->shape.count, order[MAX_RANK] = {0};
   bool shuffled = one_in(3), gaps = one_in(3);
   for (int i = 0; i < rank; i++) {
     int to = shuffled ? (int)draw(0, i) : i;
