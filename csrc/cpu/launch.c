@@ -9,7 +9,7 @@ enum {
   LONG_RUN = 32,
   LONG_PIECE = 14,
   LONG_VARIED_RUN = 4,
-  SMALL_MOVE = 256,          /* runs up to which any table costs more than it saves */
+  SMALL_MOVE = 2048,         /* runs up to which any table costs more than it saves */
   PARALLEL_BYTES = 96 << 10, /* output from which waking other threads pays */
   FEW_STEPS = 4,             /* an axis too short to repay finding a period's runs */
   /* Streaming took long runs from about 100% to 150%. Smaller outputs stay for their reader. */
