@@ -158,6 +158,22 @@ def test_a_bias_gradient_is_summed_in_float32(device):
     assert bias.grad.tolist() == [1029, 1029]  # which bfloat16 cannot hold
 
 
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(3, 45, 67, 71), (1, 1, 601, 607), (5, 70001, 1, 1)])
+def test_a_large_bias_gradient_is_exact_to_the_second_order(shape, dtype, layout, device):
+    batch, channels, *size = shape
+    grad = torch.randint(-8, 9, shape, device=device).to(dtype, memory_format=layout)
+    tokens = torch.zeros(batch, math.prod(size), channels, dtype=dtype, device=device)
+    bias = torch.zeros(channels, device=device, requires_grad=True)
+    image = tensormove.seqlen2spatial(tokens, bias, size=size)
+    (plain,) = torch.autograd.grad(image, bias, grad, retain_graph=True)
+    assert torch.equal(plain, grad.float().sum((0, 2, 3)))
+    (recorded,) = torch.autograd.grad(image, bias, grad.requires_grad_(), create_graph=True)
+    assert torch.equal(recorded, plain)
+    assert torch.autograd.grad(recorded.sum(), grad)[0].unique().tolist() == [1]
+
+
 def test_a_long_chain_of_calls_is_freed():
     x = y = torch.arange(4.0, requires_grad=True)
     for _ in range(50_001):

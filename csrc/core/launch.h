@@ -15,6 +15,7 @@ void tm_cpu_move(tm_context *context, tm_move *move);
 void tm_cpu_runs(tm_context *context, const tm_move *move, const tm_map *map, const tm_runs *runs);
 void tm_cpu_interlace(tm_context *context, const tm_move *move, const tm_map *map,
                       const tm_taps *taps);
+void tm_cpu_sums(tm_context *context, const tm_tensor *out, const tm_tensor *image);
 
 tm_status tm_cuda_processors(tm_context *context, int *count);
 tm_status tm_cuda_runs(tm_context *context, const tm_map *map, const tm_runs *runs);

@@ -9,9 +9,10 @@
 enum {
   TM_PATTERN_COLS = 2048, /* the most columns, and bytes of output, in one table of shuffles */
   TM_PATTERN_BYTES = 4096,
-  TM_PERIOD_RUNS = 64,     /* the most runs in a period of rows */
-  TM_TILE_SIDE = 512,      /* the most rows or columns in a tile */
-  TM_TILE_BYTES = 64 << 10 /* 16 KiB gave 33%, and anything from 32 to 128 KiB 48% */
+  TM_PERIOD_RUNS = 64,               /* the most runs in a period of rows */
+  TM_TILE_SIDE = 512,                /* the most rows or columns in a tile */
+  TM_SLIDE_BYTES = 3 * TM_MAX_CHUNK, /* what a thread holds in place, within its stack */
+  TM_TILE_BYTES = 32 << 10           /* 16 KiB gave 33%, and anything from 32 to 128 KiB 48% */
 };
 
 typedef struct {
@@ -21,8 +22,11 @@ typedef struct {
   bool stream;         /* the output is too large to stay in cache */
 
   const tm_runs *runs;
+  int64_t batch; /* chunks in one work item of a slide */
+  bool direct;   /* a batch reads nothing that it writes */
   const tm_lines *lines;
   const tm_taps *taps;
+  const tm_tensor *sums, *image;
 
   /* Slabs and tiles see the move as a matrix whose source offset is a row's plus a column's. */
   const tm_walk *cols;
@@ -34,7 +38,7 @@ typedef struct {
 
 /* Each takes a tm_cpu_job and a range of its work items. */
 typedef struct {
-  tm_task runs, lines, slabs, tiles, interlace;
+  tm_task runs, inplace, lines, slabs, tiles, interlace, sums;
 } tm_cpu_kernels;
 
 extern const tm_cpu_kernels tm_baseline_kernels, tm_avx2_kernels, tm_avx512_kernels;

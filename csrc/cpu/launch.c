@@ -11,7 +11,9 @@ enum {
   LONG_VARIED_RUN = 4,
   SMALL_MOVE = 2048,         /* runs up to which any table costs more than it saves */
   PARALLEL_BYTES = 96 << 10, /* output from which waking other threads pays */
-  FEW_STEPS = 4,             /* an axis too short to repay finding a period's runs */
+  MIN_BATCHES = 16,          /* in a slide, to share it among threads */
+  MAX_BATCH = 32, /* chunks; on two threads, batches of 32 ran up to twice as fast as of 1 */
+  FEW_STEPS = 4,  /* an axis too short to repay finding a period's runs */
   /* Streaming took long runs from about 100% to 150%. Smaller outputs stay for their reader. */
   STREAM_BYTES = 8 << 20,
   TILE_SOURCE_BYTES = 128, /* contiguous bytes on each side of a tile; 64 to 256 were within 2% */
@@ -70,8 +72,16 @@ void tm_cpu_runs(tm_context *context, const tm_move *move, const tm_map *map, co
   tm_cpu_job job = {.map = map, .runs = runs};
   tm_walk rows[2];
   walk_rows(&job, rows, move, runs->axes, TM_PERIOD_RUNS / runs->pieces);
-  if (runs->order == TM_SLIDE) memset(runs->flags, 0, (size_t)(runs->count + 1) * sizeof(uint32_t));
-  spread(context, kernels_for(context)->runs, &job, runs->count, out_bytes(move));
+  job.batch = 1;
+  if (runs->order == TM_SLIDE) {
+    memset(runs->flags, 0, (size_t)(runs->count + 1) * sizeof(uint32_t));
+    const bool fits = (runs->far + 1) * runs->chunk <= TM_SLIDE_BYTES;
+    job.direct = !fits && runs->near > 1;
+    job.batch = tm_clamp(fits ? runs->count / MIN_BATCHES : runs->near / 2, 1, MAX_BATCH);
+  }
+  const tm_cpu_kernels *kernels = kernels_for(context);
+  spread(context, runs->order == TM_COPY ? kernels->runs : kernels->inplace, &job,
+         tm_ceil_div(runs->count, job.batch), out_bytes(move));
 }
 
 static void run_lines(tm_context *context, const tm_move *move) {
@@ -189,4 +199,9 @@ void tm_cpu_interlace(tm_context *context, const tm_move *move, const tm_map *ma
     }
     tm_cube_store(&taps->offset_grad, n, 0, g, sum);
   }
+}
+
+void tm_cpu_sums(tm_context *context, const tm_tensor *out, const tm_tensor *image) {
+  tm_cpu_job job = {.sums = out, .image = image};
+  spread(context, kernels_for(context)->sums, &job, out->shape[0], tm_span(image));
 }

@@ -77,6 +77,7 @@ TM_INLINE void store_values(char *to, tm_dtype dtype, const floats *values, int 
     for (int v = 0; v < count; v++)
       store_value(to + 4 * (first + v * LANES), TM_FLOAT32, values[v], stream);
   } else if (dtype == TM_BFLOAT16) {
+    if (count == UNROLL && store_bfloats(to + 2 * first, values, stream)) return;
     for (int v = 0; v < count; v++)
       store_value(to + 2 * (first + v * LANES), TM_BFLOAT16, values[v], stream);
   } else {
@@ -145,7 +146,7 @@ TM_INLINE bool needs_scalars(const tm_map *map, const int64_t *stride) {
   return tm_is_double(map);
 }
 
-/* Copies an operand's block of `rows` lines of `length` between the sheet and a dense stage. */
+/* Copies `rows` lines of `length` elements of `size` bytes between an operand and a dense stage. */
 static void stage_operand(char *stage, char *at, const sheet *s, int operand, int64_t size,
                           int64_t length, int64_t rows) {
   const bool by_rows = s->stride[operand] == size;
@@ -218,11 +219,17 @@ static void zero_sheet(const tm_map *map, const sheet *s) {
   }
 }
 
-/* Makes one line of rows that follow each other in every operand. If they span their axis, the next
- * one gives new rows, of which there are at most `room` elements. */
+/* Makes one line of rows that follow each other in every operand. If they span a lap or their axis,
+ * the next one gives new rows, of which there are at most `room` elements. */
 static void join_rows(sheet *s, const tm_cpu_job *job, int64_t index, int64_t room) {
   for (int i = 0; i < TM_OPERANDS; i++)
     if (s->first.at[i] && s->row_stride[i] != s->length * s->stride[i]) return;
+  if (s->rows == job->rows->lap) {
+    s->rows = tm_laps(job->map, job->rows, index, tm_divide(room, &job->rows->below));
+    s->length *= job->rows->lap;
+    s->row_stride = job->rows->lap_stride;
+    return;
+  }
   const tm_walk *outer = job->rows + 1;
   const int64_t last = index + (s->rows - 1) * s->length;
   s->length *= s->rows;

@@ -9,6 +9,7 @@ enum {
   MIN_ROWS = 8,      /* rows that repay building the pattern */
   CACHE_LINE = 64,
   MAX_INTERLEAVE = 16,
+  NEAR_BYTES = 1024, /* gaps up to this are fetched by the hardware anyway */
   /* Wide elements from fewer source lines than this gave 50-110% in slabs and 20-40% in tiles. */
   WIDE_UNIT = 8,
   MANY_STREAMS = 32
@@ -87,7 +88,10 @@ int tm_plan_cpu_slabs(tm_move *move, tm_move *rest, bool *split, bool forced) {
   for (int i = 0; i < move->axes; i++) {
     const int64_t stride = tm_source_stride(move, &move->axis[i]);
     const axis_set more = close_set(move, cols | (axis_set)1 << i);
-    if (stride > 0 && stride < CACHE_LINE && move->axis[i].size <= MAX_INTERLEAVE &&
+    const bool fits = volume_of(move, more) / extra_rows <=
+                      tm_min(TM_PATTERN_COLS, TM_PATTERN_BYTES / move->unit);
+    if (stride > 0 && stride < (fits ? NEAR_BYTES : CACHE_LINE) &&
+        move->axis[i].size <= MAX_INTERLEAVE &&
         volume / volume_of(move, more) * extra_rows >= (int64_t)MIN_ROWS * MAX_INTERLEAVE)
       cols = more;
   }

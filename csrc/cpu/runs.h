@@ -1,5 +1,4 @@
-/* The run kernel: copies contiguous runs, a stretch of like rows at a time. In place, a chunk goes
- * through a buffer that stays in cache. */
+/* The run kernel: copies contiguous runs, a stretch of like rows at a time. */
 #ifndef TM_CPU_RUNS_H
 #define TM_CPU_RUNS_H
 
@@ -84,17 +83,35 @@ TM_INLINE int find_runs(const tape *t, int64_t row, int64_t *count, run *found) 
 }
 
 /* What one step of a walk over `rows` rows adds to a run's addresses. */
-TM_INLINE step step_of(const tape *t, const tm_walk *walk, int64_t rows) {
+TM_INLINE step step_of(const tape *t, const int64_t *stride, int64_t rows) {
   const int64_t along_tape = rows * t->job->runs->pitch.size;
-  return (step){t->way == SOURCE_TO_BUFFER ? along_tape : walk->stride[TM_OUT],
-                t->way == BUFFER_TO_OUT ? along_tape : walk->stride[TM_SOURCE]};
+  return (step){t->way == SOURCE_TO_BUFFER ? along_tape : stride[TM_OUT],
+                t->way == BUFFER_TO_OUT ? along_tape : stride[TM_SOURCE]};
 }
 
-/* The same as find_runs for a whole period of rows, whose runs are joined where they touch. */
+/* Adds the runs of `rows` like rows to a list, joined where they touch, and returns its length. */
+TM_INLINE int append_rows(run *list, int used, const run *pieces, int piece_count, int64_t rows,
+                          step by) {
+  for (int64_t i = 0; i < rows; i++) {
+    for (const run *r = pieces; r < pieces + piece_count; r++) {
+      const run next = {r->to + i * by.to, r->from ? r->from + i * by.from : NULL, r->bytes};
+      run *last = list + used - (used > 0);
+      if (used && next.to == last->to + last->bytes &&
+          next.from == (last->from ? last->from + last->bytes : NULL)) {
+        last->bytes += next.bytes;
+      } else {
+        list[used++] = next;
+      }
+    }
+  }
+  return used;
+}
+
+/* The same as find_runs for a whole period of rows. */
 static int find_period(const tape *t, int64_t first, int64_t *count, run *found) {
   const tm_cpu_job *job = t->job;
   const tm_walk *outer = job->rows + 1;
-  const step by = step_of(t, job->rows, 1);
+  const step by = step_of(t, job->rows->stride, 1);
   int used = 0;
   for (int64_t row = first, rows = 0; row < first + job->period; row += rows) {
     run pieces[TM_MAX_GROUPS];
@@ -107,18 +124,7 @@ static int find_period(const tape *t, int64_t first, int64_t *count, run *found)
       const int64_t index = tm_piece_at(job->map, job->runs, row + rows - 1, p).index;
       *count = tm_min(*count, tm_stretch(job->map, outer, index));
     }
-    for (int64_t i = 0; i < rows; i++) {
-      for (const run *r = pieces; r < pieces + piece_count; r++) {
-        const run next = {r->to + i * by.to, r->from ? r->from + i * by.from : NULL, r->bytes};
-        run *last = found + used - (used > 0);
-        if (used && next.to == last->to + last->bytes &&
-            next.from == (last->from ? last->from + last->bytes : NULL)) {
-          last->bytes += next.bytes;
-        } else {
-          found[used++] = next;
-        }
-      }
-    }
+    used = append_rows(found, used, pieces, piece_count, rows, by);
   }
   return used;
 }
@@ -127,44 +133,32 @@ static void move_tape(const tape *t, const fill_block *fill) {
   const tm_cpu_job *job = t->job;
   const int64_t pitch = job->runs->pitch.size;
   const int64_t whole_end = tm_divide(t->end, &job->runs->pitch);
-  const bool stream = job->stream && t->way == SOURCE_TO_OUT;
+  const bool stream = job->stream && job->runs->order == TM_COPY;
   for (int64_t row = tm_divide(t->begin, &job->runs->pitch); row * pitch < t->end;) {
     run found[TM_PERIOD_RUNS];
-    int64_t count = row * pitch >= t->begin ? tm_max(1, whole_end - row) : 1;
-    const bool periods = job->period && count >= 2 * job->period &&
-                         !tm_remainder(row * job->runs->line, &job->rows[1].below);
-    const int64_t rows = periods ? job->period : 1;
-    if (periods) count /= rows;
-    const int used =
-        periods ? find_period(t, row, &count, found) : find_runs(t, row, &count, found);
-    copy_rows(found, used, count, step_of(t, job->rows + periods, rows), fill,
-              job->map->data[TM_OUT], stream);
+    const int64_t room = row * pitch >= t->begin ? tm_max(1, whole_end - row) : 1;
+    const int64_t index = row * job->runs->line;
+    const int64_t *stride = job->rows->stride;
+    int64_t count = room;
+    int64_t rows = 1;
+    int used = 0;
+    if (job->period && room >= 2 * job->period && !tm_remainder(index, &job->rows[1].below)) {
+      rows = job->period;
+      count /= rows;
+      stride = job->rows[1].stride;
+      used = find_period(t, row, &count, found);
+    } else {
+      used = find_runs(t, row, &count, found);
+      if (count == job->rows->lap && used == 1 && count <= TM_PERIOD_RUNS) {
+        const run first = *found;
+        rows = count;
+        used = append_rows(found, 0, &first, 1, rows, step_of(t, stride, 1));
+        count = tm_laps(job->map, job->rows, index, room);
+        stride = job->rows->lap_stride;
+      }
+    }
+    copy_rows(found, used, count, step_of(t, stride, rows), fill, job->map->data[TM_OUT], stream);
     row += count * rows;
-  }
-}
-
-/* Earlier tickets are held by running threads that do not wait before they load. */
-static void wait_for_readers(const tm_runs *runs, int64_t ticket) {
-  __atomic_store_n(&runs->flags[1 + ticket], 1, __ATOMIC_RELEASE);
-  for (int64_t reader = tm_max(0, ticket - runs->far); reader <= ticket - runs->near; reader++)
-    while (!__atomic_load_n(&runs->flags[1 + reader], __ATOMIC_ACQUIRE)) sched_yield();
-}
-
-static __attribute__((noinline)) void move_in_place(const tm_cpu_job *job, int64_t item,
-                                                    const fill_block *fill) {
-  const tm_runs *runs = job->runs;
-  _Alignas(CACHE_LINE) char buffer[TM_MAX_CHUNK];
-  const int64_t ticket =
-      runs->order == TM_SLIDE ? __atomic_fetch_add(runs->flags, 1, __ATOMIC_RELAXED) : item;
-  const int64_t chunk = tm_chunk_of_ticket(runs, ticket);
-  const int64_t begin = tm_chunk_start(runs, chunk);
-  const int64_t end = tm_chunk_start(runs, chunk + 1);
-  move_tape(&(tape){job, begin, end, SOURCE_TO_BUFFER, buffer}, fill);
-  if (runs->order == TM_SLIDE) wait_for_readers(runs, ticket);
-  if (runs->dense) {
-    copy_bytes(job->map->data[TM_OUT] + begin, buffer, end - begin);
-  } else {
-    move_tape(&(tape){job, begin, end, BUFFER_TO_OUT, buffer}, fill);
   }
 }
 
@@ -173,10 +167,6 @@ static void runs_task(void *argument, int64_t begin, int64_t end) {
   const tm_runs *runs = job->runs;
   fill_block fill;
   make_fill(&fill, job->map);
-  if (runs->order != TM_COPY) {
-    for (int64_t item = begin; item < end; item++) move_in_place(job, item, &fill);
-    return;
-  }
   const tape t = {job, tm_chunk_start(runs, runs->first + begin),
                   tm_chunk_start(runs, runs->first + end), SOURCE_TO_OUT, NULL};
   move_tape(&t, &fill);

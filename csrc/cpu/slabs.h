@@ -22,6 +22,7 @@ typedef struct {
 
 typedef struct {
   line_list source_lines;
+  int64_t shortest; /* contiguous bytes of the output */
   bool stream;
   int64_t cols;
   int64_t source[TM_PATTERN_COLS], out[TM_PATTERN_COLS];
@@ -79,6 +80,7 @@ static bool add_words(pattern *p, const tm_map *map) {
   for (int64_t begin = 0, end = 1; begin < p->cols; begin = end++) {
     while (end < p->cols && p->out[end] == p->out[end - 1] + map->unit) end++;
     if (end - begin < lanes) return false;
+    p->shortest = tm_min(p->shortest, (end - begin) * map->unit);
     for (int64_t col = begin; col < end; col += lanes)
       if (!add_word(p, map, tm_min(col, end - lanes), high - TM_WORD)) return false;
   }
@@ -104,14 +106,12 @@ static void build_pattern(pattern *p, const tm_cpu_job *job, int64_t first) {
   int64_t *tables[TM_OPERANDS] = {[TM_OUT] = p->out, [TM_SOURCE] = p->source};
   p->cols = tm_min(job->col_block, job->col_count - first);
   p->words = p->windows = 0;
+  p->shortest = INT64_MAX;
   tm_walk_offsets(job->map, job->cols, job->col_coords, first, p->cols, tables);
   if (!add_words(p, job->map)) p->windows = 0;
   list_lines(&p->source_lines, p->source, p->cols);
-  const int64_t bytes = p->cols * job->map->unit;
-  p->stream = job->stream && p->windows && bytes % TM_WORD == 0 && p->out[0] % TM_WORD == 0 &&
-              (bytes == job->rows->stride[TM_OUT] || bytes >= STREAM_RUN);
-  for (int64_t col = 1; p->stream && col < p->cols; col++)
-    p->stream = p->out[col] == p->out[col - 1] + job->map->unit;
+  p->stream = job->stream && p->windows && p->shortest >= STREAM_RUN / 2;
+  for (int w = 0; p->stream && w < p->words; w++) p->stream = p->word_out[w] % TM_WORD == 0;
 }
 
 TM_INLINE void shuffle_row(const pattern *p, int windows, char *to, const char *from, bool stream) {

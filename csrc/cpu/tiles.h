@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
   int64_t pitch;
-  _Alignas(CACHE_LINE) char bytes[TM_TILE_BYTES + TM_TILE_SIDE * 2 * CACHE_LINE];
+  _Alignas(CACHE_LINE) char bytes[2 * TM_TILE_BYTES]; /* padding at most doubles a row */
 } tile_buffer;
 
 /* Fetches the next tile's source a few columns at a time, half while this one is loaded and half

@@ -103,13 +103,43 @@ TM_INLINE floats load_floats(const char *from, tm_dtype dtype) {
 #endif
 }
 
+/* Wrong for NaN. */
+TM_INLINE float_bits round_bfloats(floats value) {
+  const float_bits bits = (float_bits)value;
+  return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+/* Stores four vectors as bf16 in half the instructions, or returns false if it cannot, as for NaN.
+ * With `stream`, `to` is a word's address. */
+TM_INLINE bool store_bfloats(char *to, const floats *values, bool stream) {
+#if TM_VECTOR == 32
+  const __m256 nan =
+      _mm256_or_ps(_mm256_cmp_ps((__m256)values[0], (__m256)values[1], _CMP_UNORD_Q),
+                   _mm256_cmp_ps((__m256)values[2], (__m256)values[3], _CMP_UNORD_Q));
+  if (_mm256_movemask_ps(nan)) return false;
+  for (int64_t v = 0; v < 4; v += 2) {
+    const __m256i pair = _mm256_packus_epi32((__m256i)round_bfloats(values[v]),
+                                             (__m256i)round_bfloats(values[v + 1]));
+    const twins words = (twins)_mm256_permute4x64_epi64(pair, 0xd8);
+    if (stream) {
+      for (int k = 0; k < TWINS; k++) stream_word(to + (v + k) * TM_WORD, twin(words, k));
+    } else {
+      *(twins *)(to + v * TM_WORD) = words;
+    }
+  }
+  return true;
+#else
+  (void)to, (void)values, (void)stream;
+  return false;
+#endif
+}
+
 TM_INLINE void store_floats(char *to, tm_dtype dtype, floats value) {
   if (dtype == TM_FLOAT32) {
     *(floats *)to = value;
   } else if (dtype == TM_BFLOAT16) {
-    const float_bits bits = (float_bits)value;
     const float_bits nan = (float_bits)(value != value);
-    const float_bits rounded = ((bits + 0x7fff + (bits >> 16 & 1)) >> 16 & ~nan) | (nan & 0x7fc0);
+    const float_bits rounded = (round_bfloats(value) & ~nan) | (nan & 0x7fc0);
 #if TM_VECTOR == 32
     *(halves *)to = (halves)_mm_packus_epi32(_mm256_castsi256_si128((__m256i)rounded),
                                              _mm256_extracti128_si256((__m256i)rounded, 1));

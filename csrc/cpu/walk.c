@@ -21,6 +21,11 @@ void tm_walk_init(tm_walk *walk, const tm_move *move, int axis) {
   if (coord->parts && a->weight < part->size) walk->stride[TM_SOURCE] = a->weight * part->stride;
   /* A longer step always leaves the first part, however the form has merged it. */
   walk->erratic |= coord->parts && a->weight >= part->size;
+  if (coord->parts != 2 || a->weight != 1 || walk->erratic || move->groups) return;
+  walk->lap = part->size;
+  for (int operand = 0; operand < TM_OPERANDS; operand++)
+    walk->lap_stride[operand] =
+        operand == TM_SOURCE ? part[1].stride : walk->lap * a->stride[operand];
 }
 
 /* Extends the tables from entry `done` by repeating their last entries, moved along an outer axis.

@@ -12,6 +12,8 @@ typedef struct {
   int64_t stride[TM_OPERANDS];
   int coord;
   int64_t weight;
+  /* If the coordinate has two parts, the steps in a lap of the first, or else 0. */
+  int64_t lap, lap_stride[TM_OPERANDS];
   bool grouped, erratic;
   bool apart; /* no axis further in changes its coordinate */
 } tm_walk;
@@ -23,8 +25,10 @@ TM_INLINE int64_t tm_remainder(int64_t n, const tm_divider *by) {
   return n - tm_divide(n, by) * by->size;
 }
 
-/* Steps until the walk's coordinate wraps, fills or carries into another part. */
-TM_INLINE int64_t tm_coord_stretch(const tm_map *map, const tm_walk *walk, int64_t index) {
+/* Steps until the walk's coordinate wraps, fills or (unless `past_parts`) carries into another
+ * part. */
+TM_INLINE int64_t tm_coord_stretch(const tm_map *map, const tm_walk *walk, int64_t index,
+                                   bool past_parts) {
   const tm_cell *c = &map->cell[walk->coord];
   const int64_t position = tm_evaluate(map, c->coord.position, index);
   if (position >= c->coord.limit) return INT64_MAX;
@@ -36,7 +40,7 @@ TM_INLINE int64_t tm_coord_stretch(const tm_map *map, const tm_walk *walk, int64
     room = tm_min(room, -value);
   } else if (value < c->coord.extent) {
     room = tm_min(room, c->coord.extent - value);
-    if (c->coord.parts.end - c->coord.parts.begin > 1) {
+    if (!past_parts && c->coord.parts.end - c->coord.parts.begin > 1) {
       const tm_divider *part = &map->cell[c->coord.parts.begin].digit.radix;
       room = tm_min(room, (tm_divide(value, part) + 1) * part->size - value);
     }
@@ -50,7 +54,13 @@ TM_INLINE int64_t tm_stretch(const tm_map *map, const tm_walk *walk, int64_t ind
   const int64_t digit = tm_remainder(tm_divide(index, &walk->below), &walk->size);
   if (walk->grouped) return map->cell[tm_group_cell(map, digit)].group.end - digit;
   const int64_t left = walk->size.size - digit;
-  return walk->coord == TM_PLAIN ? left : tm_min(left, tm_coord_stretch(map, walk, index));
+  return walk->coord == TM_PLAIN ? left : tm_min(left, tm_coord_stretch(map, walk, index, false));
+}
+
+/* How many whole laps, up to `most` steps, follow each other from `index`, where one starts. */
+TM_INLINE int64_t tm_laps(const tm_map *map, const tm_walk *walk, int64_t index, int64_t most) {
+  const int64_t left = walk->size.size - tm_remainder(tm_divide(index, &walk->below), &walk->size);
+  return tm_min(tm_min(left, most), tm_coord_stretch(map, walk, index, true)) / walk->lap;
 }
 
 /* Writes the offsets of steps [first, first + count) to each operand's table that is not NULL. The

@@ -322,6 +322,11 @@ TM_API tm_status tm_seqlen2spatial(tm_context *context, const tm_tensor *out,
 TM_API tm_status tm_spatial2seqlen(tm_context *context, const tm_tensor *out,
                                    const tm_tensor *input);
 
+/* Partial sums for the gradient of that bias, on the CPU only. `image` is [N, C, L], of 16-bit
+ * floats. Each contiguous row of the fp32 `out` [B, C] sums one of B shares of the N * L positions.
+ */
+TM_API tm_status tm_sum_channels(tm_context *context, const tm_tensor *out, const tm_tensor *image);
+
 /* ---- In place ----
  * These give the bits of the copying op, touch nothing outside the view, and ask for at most
  * TM_MAX_SCRATCH bytes. They refuse shift tables and tensors that overlap themselves. */

@@ -51,10 +51,6 @@ tm_dtype c_dtype(const Tensor &tensor) {
   }
 }
 
-void parallel_for(void *, int64_t count, tm_task task, void *argument) {
-  at::parallel_for(0, count, 1, [=](int64_t begin, int64_t end) { task(argument, begin, end); });
-}
-
 // roll_inplace is roll_ to the user, and group_shift_flat is group_shift.
 std::string public_name(const c10::FunctionSchema &schema) {
   std::string name = schema.name().substr(schema.name().rfind(':') + 1);
@@ -64,6 +60,10 @@ std::string public_name(const c10::FunctionSchema &schema) {
 }
 
 } // namespace
+
+void parallel_for(void *, int64_t count, tm_task task, void *argument) {
+  at::parallel_for(0, count, 1, [=](int64_t begin, int64_t end) { task(argument, begin, end); });
+}
 
 void refuse(const c10::FunctionSchema &schema, Arguments args, tm_status status,
             const std::string &cause) {

@@ -13,6 +13,9 @@ namespace tensormove {
 [[noreturn]] void refuse(const c10::FunctionSchema &schema, Arguments args, tm_status status,
                          const std::string &cause);
 
+// Runs a task of the C API on PyTorch's threads.
+void parallel_for(void *, int64_t count, tm_task task, void *argument);
+
 // Whether this build has kernels for the device.
 inline bool has_kernels(c10::Device device) {
   return device.is_cpu() || (device.is_cuda() && tm_has_cuda());

@@ -2,10 +2,13 @@
 // under torch.compile. Autograd casts each gradient to its input's dtype.
 #include "derivatives.h"
 
+#include "call.h"
+
 #include <ATen/OpMathType.h>
 #include <ATen/TensorOperators.h>
 #include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/real.h>
 #include <ATen/ops/zeros_like.h>
 
@@ -43,10 +46,34 @@ bool is_empty(SymIntArrayRef sizes) { return TORCH_GUARD_OR_FALSE(product(sizes)
 // On the CPU, ATen widens the whole of a 16-bit tensor before summing it; pieces bound that copy.
 constexpr int64_t kSumPieceElements = 1 << 18;
 
+// The C kernel makes no such copy and is ten times as fast, but has no derivative.
+Tensor sum_in_c(const Tensor &image) {
+  constexpr int64_t kMostShares = 256;
+  const Tensor lines = image.flatten(2);
+  const int64_t shares =
+      std::min({kMostShares, image.numel() / kSumPieceElements + 1, lines.size(0) * lines.size(2)});
+  const Tensor sums = at::empty({shares, lines.size(1)}, lines.options().dtype(at::kFloat));
+  const tm_tensor out{sums.mutable_data_ptr(), TM_FLOAT32, 2, sums.sizes().data(),
+                      sums.strides().data()};
+  const tm_tensor input{const_cast<void *>(lines.const_data_ptr()),
+                        lines.scalar_type() == at::kHalf ? TM_FLOAT16 : TM_BFLOAT16, 3,
+                        lines.sizes().data(), lines.strides().data()};
+  tm_context context{};
+  context.device = TM_CPU;
+  context.parallel_for = parallel_for;
+  TORCH_CHECK(tm_sum_channels(&context, &out, &input) == TM_OK, context.message);
+  return sums.sum(0);
+}
+
 Tensor sum_per_channel(const Tensor &image) {
   const auto wide = at::toOpMathType(image.scalar_type());
   if (wide != image.scalar_type() && !at::isTensorSubclassLike(image) && image.is_cpu() &&
       image.numel() > kSumPieceElements) {
+    const bool plain = !(at::GradMode::is_enabled() && image.requires_grad()) &&
+                       !image._fw_grad(0).defined() && !image.is_neg() && !image._is_zerotensor();
+    if (plain && c10::elementSize(image.scalar_type()) == 2 &&
+        (image.is_contiguous() || image.is_contiguous(at::MemoryFormat::ChannelsLast)))
+      return sum_in_c(image);
     for (const int64_t axis : {0, 2, 3}) {
       if (image.size(axis) == 1) continue;
       const Tensors halves = image.chunk(2, axis);
