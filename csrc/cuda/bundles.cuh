@@ -99,6 +99,7 @@ __device__ __forceinline__ Floats widen(const Packed &p, tm_dtype dtype) {
 template <class Pair>
 __device__ __forceinline__ uint32_t bits_of(Pair pair) {
   uint32_t bits;
+  // NOLINTNEXTLINE(bugprone-undefined-memory-manipulation): two halves and nothing else
   memcpy(&bits, &pair, sizeof bits);
   return bits;
 }

@@ -135,7 +135,7 @@ template <class Unit, int GANG>
 struct Column {
   // Narrow elements stay packed until they are stored, to save registers.
   using Part = std::conditional_t<GANG == 1, Unit, uint32_t>;
-  static constexpr int PER_PART = sizeof(Part) / sizeof(Unit);
+  static constexpr int PER_PART = sizeof(Part) / sizeof(Unit); // NOLINT(bugprone-sizeof-expression)
   using Gang = Array<Part, GANG / PER_PART>;
   // Loads in flight: 64 bytes, as far as registers allow.
   static constexpr int BATCH = sizeof(Gang) >= 4 ? 64 / sizeof(Gang) : 20;
