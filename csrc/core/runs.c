@@ -56,7 +56,7 @@ static void fit_chunk(const tm_context *context, tm_runs *runs, const tm_move *m
 }
 
 void tm_plan_runs(const tm_context *context, tm_runs *runs, const tm_move *move) {
-  *runs = (tm_runs){.block = 1, .pieces = 1, .cut_coord = TM_PLAIN, .dense = true};
+  *runs = (tm_runs){.block = 1, .pieces = 1, .rounds = 1, .cut_coord = TM_PLAIN, .dense = true};
   find_rows(runs, move);
   runs->line = tm_volume(move, runs->axes);
   runs->rows = 1;
@@ -105,6 +105,7 @@ bool tm_plan_team(const tm_context *context, tm_runs *runs, const tm_move *move,
   const int64_t team = tm_ceil_div(bytes, runs->chunk);
   if (team > blocks) return false;
   runs->order = TM_TEAM;
+  runs->rounds = TM_WAITING_ROUNDS;
   runs->lead = 0;
   runs->team = tm_make_divider(team);
   runs->slab = bytes;
@@ -118,6 +119,7 @@ void tm_plan_slide(const tm_context *context, tm_runs *runs, const tm_move *move
   const int64_t padding = runs->pitch.size - line;
   if (context->device == TM_CUDA) fit_chunk(context, runs, move, waiting_chunk(context));
   runs->order = TM_SLIDE;
+  runs->rounds = TM_WAITING_ROUNDS;
   runs->descending = nearest < 0;
   nearest = tm_abs(nearest);
   farthest = tm_abs(farthest);

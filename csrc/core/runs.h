@@ -41,6 +41,7 @@ typedef struct {
   int64_t most_runs; /* in a chunk */
 
   tm_order order;
+  int rounds;      /* times that a GPU thread takes TM_WORDS_PER_THREAD words */
   tm_divider team; /* chunks in a slab of `slab` bytes */
   int64_t slab;
   bool descending;   /* tickets count from the last chunk */

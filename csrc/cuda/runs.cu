@@ -54,8 +54,8 @@ __device__ __forceinline__ void move_chunk(const tm_map *map, const tm_runs *pla
     }
     if (thread < found.runs) {
       const Run run = table[thread] = locate_run(map, plan, found, thread);
-      // A waiting block loads in rounds, and the later ones should find their words in L2.
-      if ((TEAM || slide) && run.from && run.end - run.begin >= LONG_RUN)
+      // The later rounds then find their words in L2: 5 points for a slide, but teams lose 4.
+      if (slide && run.from && run.end - run.begin >= LONG_RUN)
         prefetch(run.from + run.begin, run.from + run.end);
       at_edge = !ALIGNED && run.from && overhangs(map, run.from + run.begin, run.from + run.end);
     }
@@ -157,9 +157,9 @@ tm_status launch_runs(tm_context *context, const tm_map *map, const tm_runs *run
 tm_status tm_cuda_runs(tm_context *context, const tm_map *map, const tm_runs *runs) {
   using namespace tensormove;
   const int64_t words = tm_words_per_chunk(map, runs);
-  const int64_t rounds = runs->order >= TM_TEAM ? TM_WAITING_ROUNDS : 1;
   const int64_t locating = runs->most_runs / runs->pieces * tm_threads_per_row(runs, map->unit) + 1;
-  const int64_t threads = tm_round_up(tm_max(tm_ceil_div(words, rounds * WORDS), locating), WARP);
+  const int64_t threads =
+      tm_round_up(tm_max(tm_ceil_div(words, int64_t{runs->rounds} * WORDS), locating), WARP);
   const int64_t parked = (tm_ceil_div(words, threads * WORDS) - 1) * threads * WORDS;
   const Grid grid = {runs->count, threads, parking_at(runs) + parked * TM_WORD};
   if (map->cells > TM_FEW_CELLS) return launch_runs<false, TM_MAX_CELLS>(context, map, runs, grid);
