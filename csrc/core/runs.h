@@ -11,7 +11,7 @@
 enum {
   TM_WORDS_PER_THREAD = 4, /* loads that a GPU thread has in flight */
   TM_MAX_CHUNK = 64 << 10, /* the words of TM_MAX_THREADS, and a CPU thread's buffer */
-  TM_WAITING_ROUNDS = 3,   /* times that it takes so many if it must wait for other blocks */
+  TM_WAITING_ROUNDS = 4,   /* times that it takes so many if it must wait: 12 points over once */
   TM_TEAM_FLAGS = 32 << 10,
   TM_MAX_THREADS = 1024,
   TM_MAX_SLIDE = 1 << 18 /* chunks in one sliding launch, each with a 4-byte flag */
