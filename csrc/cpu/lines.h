@@ -50,13 +50,13 @@ TM_INLINE void load_term(floats *values, int count, const term *t, int64_t first
     for (int v = 0; v < count; v++) values[v] = t->constant - (floats){0};
   } else if (t->dtype == TM_FLOAT32) {
     for (int v = 0; v < count; v++)
-      values[v] = load_floats(t->at + 4 * (first + v * LANES), TM_FLOAT32);
+      values[v] = load_floats(t->at + 4 * (first + (int64_t)v * LANES), TM_FLOAT32);
   } else if (t->dtype == TM_BFLOAT16) {
     for (int v = 0; v < count; v++)
-      values[v] = load_floats(t->at + 2 * (first + v * LANES), TM_BFLOAT16);
+      values[v] = load_floats(t->at + 2 * (first + (int64_t)v * LANES), TM_BFLOAT16);
   } else {
     for (int v = 0; v < count; v++)
-      values[v] = load_floats(t->at + 2 * (first + v * LANES), TM_FLOAT16);
+      values[v] = load_floats(t->at + 2 * (first + (int64_t)v * LANES), TM_FLOAT16);
   }
 }
 
@@ -75,14 +75,14 @@ TM_INLINE void store_values(char *to, tm_dtype dtype, const floats *values, int 
                             int64_t first, bool stream) {
   if (dtype == TM_FLOAT32) {
     for (int v = 0; v < count; v++)
-      store_value(to + 4 * (first + v * LANES), TM_FLOAT32, values[v], stream);
+      store_value(to + 4 * (first + (int64_t)v * LANES), TM_FLOAT32, values[v], stream);
   } else if (dtype == TM_BFLOAT16) {
     if (count == UNROLL && store_bfloats(to + 2 * first, values, stream)) return;
     for (int v = 0; v < count; v++)
-      store_value(to + 2 * (first + v * LANES), TM_BFLOAT16, values[v], stream);
+      store_value(to + 2 * (first + (int64_t)v * LANES), TM_BFLOAT16, values[v], stream);
   } else {
     for (int v = 0; v < count; v++)
-      store_value(to + 2 * (first + v * LANES), TM_FLOAT16, values[v], stream);
+      store_value(to + 2 * (first + (int64_t)v * LANES), TM_FLOAT16, values[v], stream);
   }
 }
 

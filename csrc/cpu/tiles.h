@@ -113,23 +113,40 @@ TM_INLINE void gather_elements(tile_buffer *b, const tile *t, const tm_map *map,
   }
 }
 
-/* The last square of each side overlaps its neighbour. */
+/* Rows that are transposed as a square if `rows` is 0, or else copied element by element. */
+typedef struct {
+  int16_t first, rows;
+} band;
+
+/* Rows that are contiguous in the source make squares, the last of which overlaps its neighbour. */
+static int find_bands(band *bands, const tile *t, int64_t unit) {
+  const int64_t *source = t->row_at[TM_SOURCE];
+  const int64_t lanes = TM_WORD / unit;
+  int count = 0;
+  for (int64_t begin = 0, end = 1; begin < t->rows; begin = end++) {
+    while (end < t->rows && source[end - 1] >= 0 && source[end] == source[end - 1] + unit) end++;
+    if (end - begin < lanes || source[begin] < 0) {
+      bands[count++] = (band){(int16_t)begin, (int16_t)(end - begin)};
+      continue;
+    }
+    for (int64_t row = begin; row < end; row += lanes)
+      bands[count++] = (band){(int16_t)tm_min(row, end - lanes), 0};
+  }
+  return count;
+}
+
+/* The last columns overlap their neighbours too. */
 TM_INLINE void load_tile(tile_buffer *b, const tile *t, lookahead *next, const tm_map *map,
                          int unit) {
   const int lanes = TM_WORD / unit;
   const int64_t *row_source = t->row_at[TM_SOURCE];
-  if (t->rows < lanes || t->cols < lanes) {
+  if (t->cols < lanes) {
     gather_elements(b, t, map, 0, t->rows, 0, t->cols, unit);
     return;
   }
-  bool contiguous[TM_TILE_SIDE];
-  for (int64_t square = 0; square * lanes < t->rows; square++) {
-    const int64_t *first = &row_source[tm_min(square * lanes, t->rows - lanes)];
-    contiguous[square] = first[0] >= 0;
-    for (int64_t i = 1; i < lanes; i++) contiguous[square] &= first[i] == first[0] + i * unit;
-  }
+  band bands[TM_TILE_SIDE];
+  const band *end = bands + find_bands(bands, t, unit);
   const int64_t width = tm_min(t->cols, (int64_t)TWINS * lanes);
-  const int64_t rows = t->rows;
   const int64_t pitch = b->pitch;
   const char *source = map->data[TM_SOURCE];
   for (int64_t next_col = 0; next_col < t->cols; next_col += width) {
@@ -141,13 +158,13 @@ TM_INLINE void load_tile(tile_buffer *b, const tile *t, lookahead *next, const t
       filled |= cols[i] = t->col_source[col + i];
       filled |= cols[i + lanes] = t->col_source[col + i + width - lanes];
     }
-    for (int64_t square = 0; square * lanes < rows; square++) {
-      const int64_t row = tm_min(square * lanes, rows - lanes);
-      if (contiguous[square] && filled >= 0) {
+    for (const band *at = bands; at < end; at++) {
+      const int64_t row = at->first;
+      if (!at->rows && filled >= 0) {
         transpose_square(b->bytes + row * pitch + col * unit, pitch, (width - lanes) * unit,
                          source + row_source[row], cols, unit);
       } else {
-        gather_elements(b, t, map, row, lanes, col, width, unit);
+        gather_elements(b, t, map, row, at->rows ? at->rows : lanes, col, width, unit);
       }
     }
   }

@@ -10,10 +10,10 @@ enum { TM_LEVELS = 4 }; /* neighbouring axes that one table of offsets follows *
 typedef struct {
   tm_divider below, size; /* the axis's place in the index */
   int64_t stride[TM_OPERANDS];
-  int coord;
   int64_t weight;
   /* If the coordinate has two parts, the steps in a lap of the first, or else 0. */
   int64_t lap, lap_stride[TM_OPERANDS];
+  int coord;
   bool grouped, erratic;
   bool apart; /* no axis further in changes its coordinate */
 } tm_walk;
