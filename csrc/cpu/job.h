@@ -43,6 +43,10 @@ typedef struct {
 
 extern const tm_cpu_kernels tm_baseline_kernels, tm_avx2_kernels, tm_avx512_kernels;
 
+TM_INLINE int64_t tm_pattern_cols(int unit) {
+  return tm_min(TM_PATTERN_COLS, TM_PATTERN_BYTES / unit);
+}
+
 /* Reorders the move's axes so that the columns are innermost, and returns how many there are, or 0
  * if the kernel cannot serve the move. Slabs may leave a remainder in `rest`, and then set `split`.
  */

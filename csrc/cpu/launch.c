@@ -120,8 +120,7 @@ static void run_matrix(tm_context *context, const tm_move *move, int col_axes, t
   job.cols = cols;
   for (int i = 0; i < col_axes; i++) job.col_coords |= tm_affected(move, &move->axis[i]);
   if (kernel == TM_KERNEL_SLABS) {
-    job.col_block =
-        even_block(job.col_count, tm_min(TM_PATTERN_COLS, TM_PATTERN_BYTES / move->unit));
+    job.col_block = even_block(job.col_count, tm_pattern_cols(move->unit));
     job.row_block = tm_ceil_div(tm_chunk_target(context), job.col_block * move->unit);
   } else {
     const int unit = move->arithmetic ? tm_dtype_size(move->dtype[TM_SOURCE]) : move->unit;

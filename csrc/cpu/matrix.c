@@ -9,7 +9,7 @@ enum {
   MIN_ROWS = 8,      /* rows that repay building the pattern */
   CACHE_LINE = 64,
   MAX_INTERLEAVE = 16,
-  NEAR_BYTES = 1024, /* gaps up to this are fetched by the hardware anyway */
+  NEAR_BYTES = 1024, /* reading across such gaps in one pass was 1.5 times as fast as in two */
   /* Wide elements from fewer source lines than this gave 50-110% in slabs and 20-40% in tiles. */
   WIDE_UNIT = 8,
   MANY_STREAMS = 32
@@ -55,8 +55,8 @@ static int reorder(tm_move *move, axis_set cols, const int *row_order) {
 
 /* How many indices of a long plain axis to take, `bytes` each: a divisor of its size that gives
  * whole words, or any divisor, or else a share that leaves a remainder. */
-static int64_t choose_share(int64_t size, int64_t bytes) {
-  const int64_t least = tm_ceil_div(MIN_PATTERN, bytes);
+static int64_t choose_share(int64_t size, int64_t bytes, int64_t target) {
+  const int64_t least = tm_ceil_div(target, bytes);
   int64_t share = 0;
   for (int64_t n = tm_ceil_div(least, 2); n <= 4 * least; n++) {
     if (size % n) continue;
@@ -66,46 +66,73 @@ static int64_t choose_share(int64_t size, int64_t bytes) {
   return share ? share : tm_round_up(least, TM_WORD / tm_alignment(bytes));
 }
 
-int tm_plan_cpu_slabs(tm_move *move, tm_move *rest, bool *split, bool forced) {
-  axis_set cols = 0;
-  int cut = -1;
-  int64_t share = 0;
-  int64_t stretch = move->unit;
-  for (int i = 0; i < move->axes && cut < 0; i++) {
-    const int64_t bytes = volume_of(move, cols) * move->unit;
-    const int64_t size = move->axis[i].size;
-    if (bytes >= MIN_PATTERN && stretch >= TM_WORD) break;
-    if (tm_is_plain(move, &move->axis[i]) && size * bytes > 2L * MIN_PATTERN) {
-      share = choose_share(size, tm_min(bytes, stretch));
-      if (share < size) cut = i;
-    }
-    cols = close_set(move, cols | (axis_set)1 << i);
-    stretch *= size;
-  }
-  /* Axes that interleave in the source go along, so that its lines are read only once. */
-  const int64_t extra_rows = cut < 0 ? 1 : move->axis[cut].size / share;
+/* The columns of a slab. Of axis `cut`, unless that is negative, they have only a share. */
+typedef struct {
+  axis_set set;
+  int cut;
+  int64_t share;
+} columns;
+
+static int64_t count_of(const tm_move *move, const columns *c, axis_set set) {
+  return c->cut < 0 ? volume_of(move, set)
+                    : volume_of(move, set) / move->axis[c->cut].size * c->share;
+}
+
+/* Adds the short axes that step by less than `near` in the source, up to `most` bytes in all. */
+static void add_neighbours(const tm_move *move, columns *c, int64_t near, int64_t most) {
   const int64_t volume = tm_volume(move, move->axes);
   for (int i = 0; i < move->axes; i++) {
     const int64_t stride = tm_source_stride(move, &move->axis[i]);
-    const axis_set more = close_set(move, cols | (axis_set)1 << i);
-    const bool fits = volume_of(move, more) / extra_rows <=
-                      tm_min(TM_PATTERN_COLS, TM_PATTERN_BYTES / move->unit);
-    if (stride > 0 && stride < (fits ? NEAR_BYTES : CACHE_LINE) &&
-        move->axis[i].size <= MAX_INTERLEAVE &&
-        volume / volume_of(move, more) * extra_rows >= (int64_t)MIN_ROWS * MAX_INTERLEAVE)
-      cols = more;
+    if (stride == 0 || stride >= near || move->axis[i].size > MAX_INTERLEAVE) continue;
+    const axis_set more = close_set(move, c->set | (axis_set)1 << i);
+    const int64_t count = count_of(move, c, more);
+    if (count * move->unit <= most && volume / count >= (int64_t)MIN_ROWS * MAX_INTERLEAVE)
+      c->set = more;
   }
-  if (!cols || (!forced && volume / volume_of(move, cols) * extra_rows < MIN_ROWS)) return 0;
+}
+
+/* Takes about `target` bytes of the output's innermost axes, and those that interleave with them in
+ * the source, so that its lines are read only once. */
+static columns choose_columns(const tm_move *move, int64_t target) {
+  columns c = {.cut = -1};
+  int64_t stretch = move->unit;
+  for (int i = 0; i < move->axes && c.cut < 0; i++) {
+    const int64_t bytes = volume_of(move, c.set) * move->unit;
+    const int64_t size = move->axis[i].size;
+    if (bytes >= target && stretch >= TM_WORD) break;
+    if (tm_is_plain(move, &move->axis[i]) && size * bytes > 2 * target) {
+      c.share = choose_share(size, tm_min(bytes, stretch), target);
+      if (c.share < size) c.cut = i;
+    }
+    c.set = close_set(move, c.set | (axis_set)1 << i);
+    stretch *= size;
+  }
+  add_neighbours(move, &c, CACHE_LINE, INT64_MAX);
+  add_neighbours(move, &c, NEAR_BYTES, NEAR_BYTES);
+  return c;
+}
+
+int tm_plan_cpu_slabs(tm_move *move, tm_move *rest, bool *split, bool forced) {
+  /* Columns that overflow one pattern take several passes over the source. */
+  columns c = choose_columns(move, MIN_PATTERN);
+  for (int64_t target = MIN_PATTERN / 2;
+       target >= 2L * TM_WORD && count_of(move, &c, c.set) > tm_pattern_cols(move->unit);
+       target /= 2)
+    c = choose_columns(move, target);
+  const axis_set cols = c.set;
+  const int cut = c.cut;
+  if (!cols || (!forced && tm_volume(move, move->axes) / count_of(move, &c, cols) < MIN_ROWS))
+    return 0;
   if (cut < 0) return reorder(move, cols, NULL);
 
-  const int64_t whole = extra_rows * share;
+  const int64_t whole = move->axis[cut].size / c.share * c.share;
   *split = whole < move->axis[cut].size;
   if (*split) {
     *rest = *move;
     tm_narrow_axis(rest, cut, whole, move->axis[cut].size - whole);
     tm_narrow_axis(move, cut, 0, whole);
   }
-  tm_split_axis(move, cut, share);
+  tm_split_axis(move, cut, c.share);
   const axis_set inner = ((axis_set)2 << cut) - 1;
   return reorder(move, (cols & inner) | (cols & ~inner) << 1, NULL);
 }
