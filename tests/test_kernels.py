@@ -59,6 +59,31 @@ def test_a_row_too_long_to_hold_slides(device):
     assert "slide" in check(call.roll_(data(2**23 + 5, dtype=torch.int64), 12345), device)
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize("dtype", [U8, torch.float32])
+@pytest.mark.parametrize(
+    ("shape", "shifts", "dims"),
+    [
+        ((3, 513, 511), (100, -37), (1, 2)),
+        ((20, 70001), 33333, 1),
+        ((3001, 1000), 1500, 0),
+        ((4, 56, 56, 96), (-3, -3), (1, 2)),
+    ],
+)
+def test_slabs_of_many_chunks(shape, shifts, dims, dtype, device):
+    x = data(*shape, dtype=dtype)
+    ran = check(call.roll_(x, shifts, dims), device) | check(call.shift_(x, shifts, dims), device)
+    assert device == "cpu" or ran == {"hold"}
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("amount", [1, -7])
+def test_short_rows_along_one_long_axis(amount, device):
+    x = data(40001, 5, dtype=U8)
+    check(call.roll(x, (amount, 2), (0, 1)), device)
+    check(call.shift(x, (amount, 2), (0, 1), 3), device)
+
+
 @pytest.mark.parametrize("kernel", COPYING_KERNELS)
 def test_a_forced_kernel_runs_on_tiny_tensors(kernel, device):
     for isa in instruction_sets(device):

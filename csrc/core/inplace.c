@@ -10,8 +10,6 @@
  */
 #include "core/inplace.h"
 
-#include <string.h>
-
 #include "core/launch.h"
 
 enum {
@@ -30,84 +28,6 @@ typedef struct {
   char *saved;
   uint32_t *flags;
 } job;
-
-void tm_view_init(tm_view *view, const tm_tensor *tensor, bool wrap, const void *fill) {
-  view->tensor = tensor;
-  view->data = tensor->data;
-  view->wrap = wrap;
-  view->flat = view->emptied = false;
-  view->twin = 0;
-  view->fill = fill;
-  view->axes = 0;
-}
-
-void tm_view_add(tm_view *view, int64_t size, int64_t stride, int64_t offset) {
-  view->emptied |= !view->wrap && tm_abs(offset) >= size;
-  if (size > 1) view->axis[view->axes++] = (tm_view_axis){size, stride, offset};
-}
-
-static void copy_view(tm_view *to, const tm_view *from) {
-  memcpy(to, from, offsetof(tm_view, axis) + (size_t)from->axes * sizeof *from->axis);
-}
-
-static void narrow(tm_view *view, int axis, int64_t begin, int64_t size) {
-  view->data += begin * view->axis[axis].stride;
-  view->axis[axis].size = size;
-}
-
-/* Sorts the axes innermost first, merges idle neighbours, and rolls the shorter way round. */
-static void normalize(tm_view *view, const tm_view *from) {
-  tm_view_init(view, from->tensor, from->wrap, from->fill);
-  view->data = from->data;
-  view->twin = from->twin;
-  for (int i = 0; i < from->axes; i++) {
-    tm_view_axis axis = from->axis[i];
-    if (view->wrap) axis.offset = tm_modulo(axis.offset, axis.size);
-    if (view->wrap && axis.offset > axis.size / 2) axis.offset -= axis.size;
-    if (axis.size == 1) continue;
-    int place = view->axes++;
-    for (; place > 0 && view->axis[place - 1].stride > axis.stride; place--)
-      view->axis[place] = view->axis[place - 1];
-    view->axis[place] = axis;
-  }
-  int kept = view->axes > 0;
-  for (int i = 1; i < view->axes; i++) {
-    tm_view_axis *last = &view->axis[kept - 1];
-    if (!last->offset && !view->axis[i].offset &&
-        last->size * last->stride == view->axis[i].stride) {
-      last->size *= view->axis[i].size;
-    } else {
-      view->axis[kept++] = view->axis[i];
-    }
-  }
-  view->axes = kept;
-}
-
-static int64_t bytes_below(const tm_view *view, int end) {
-  int64_t bytes = tm_dtype_size(view->tensor->dtype);
-  for (int i = 0; i < end; i++) bytes *= view->axis[i].size;
-  return bytes;
-}
-
-static int outermost_moved(const tm_view *view, int end) {
-  for (int i = end - 1; i >= 0; i--)
-    if (view->axis[i].offset) return i;
-  return -1;
-}
-
-static void start_move(tm_move *move, const tm_view *view) {
-  tm_move_init(move, view->tensor, view->tensor);
-  tm_move_fill(move, view->fill);
-  move->data[TM_OUT] = move->data[TM_SOURCE] = view->data;
-}
-
-static void add_axis(tm_move *move, const tm_view *view, const tm_view_axis *axis) {
-  if (axis->offset) {
-    tm_add_shifted_axis(move, axis->size, axis->stride, axis->stride, axis->offset, view->wrap);
-  } else {
-    tm_add_axis(move, axis->size, axis->stride, axis->stride);
-  }
-}
 
 /* The twins are the two groups of one more axis. They are shifts along one axis. */
 static void add_twin(tm_move *move, const tm_view *view) {
@@ -148,18 +68,18 @@ static tm_status hold(job *j, const tm_move *move, int64_t slab, bool team, bool
 static tm_status hold_strips(job *j, const tm_view *view, int inner, int64_t strip, bool team,
                              bool *held) {
   tm_move move;
-  start_move(&move, view);
+  tm_view_start_move(&move, view);
   const tm_view_axis first = {strip, view->axis[0].stride, view->axis[0].offset};
-  add_axis(&move, view, &first);
+  tm_view_add_to_move(&move, view, &first);
   for (int i = 1; i < view->axes; i++)
-    if (i < inner || view->axis[i].offset) add_axis(&move, view, &view->axis[i]);
+    if (i < inner || view->axis[i].offset) tm_view_add_to_move(&move, view, &view->axis[i]);
   const int64_t slab = tm_volume(&move, move.axes) * move.unit;
   *held = slab <= (int64_t)TM_MAX_CHUNK * (team ? j->processors : 1);
   if (!*held) return TM_OK;
   if (view->twin) add_twin(&move, view);
   tm_add_axis(&move, view->axis[0].size / strip, strip * first.stride, strip * first.stride);
   for (int i = inner; i < view->axes; i++)
-    if (!view->axis[i].offset) add_axis(&move, view, &view->axis[i]);
+    if (!view->axis[i].offset) tm_view_add_to_move(&move, view, &view->axis[i]);
 
   tm_simplify(&move);
   return hold(j, &move, slab, team, held);
@@ -168,13 +88,13 @@ static tm_status hold_strips(job *j, const tm_view *view, int inner, int64_t str
 static tm_status try_hold(job *j, const tm_view *view, int outer, bool team, bool *held) {
   const tm_view_axis *first = &view->axis[0];
   const int64_t target = tm_chunk_target(j->context) * (team ? j->processors : 1);
-  if (bytes_below(view, outer + 1) <= target * WHOLE_SLAB * (team ? TM_WAITING_ROUNDS : 1)) {
+  if (tm_bytes_below(view, outer + 1) <= target * WHOLE_SLAB * (team ? TM_WAITING_ROUNDS : 1)) {
     TM_TRY(hold_strips(j, view, outer + 1, first->size, team, held));
     if (*held) return TM_OK;
   }
   int64_t strip = first->size;
   if (!first->offset) {
-    const int64_t element = bytes_below(view, 0);
+    const int64_t element = tm_bytes_below(view, 0);
     int64_t moved = 1;
     for (int i = 1; i <= outer; i++) moved *= view->axis[i].offset ? view->axis[i].size : 1;
     const int64_t bytes = tm_max(j->min_strip, target / moved / j->min_strip * j->min_strip);
@@ -184,8 +104,8 @@ static tm_status try_hold(job *j, const tm_view *view, int outer, bool team, boo
   const int64_t left = first->size % strip;
   if (!*held || !left) return TM_OK;
   tm_view rest;
-  copy_view(&rest, view);
-  narrow(&rest, 0, first->size - left, left);
+  tm_view_copy(&rest, view);
+  tm_view_narrow(&rest, 0, first->size - left, left);
   return move_view(j, &rest);
 }
 
@@ -193,19 +113,20 @@ static tm_status try_hold(job *j, const tm_view *view, int outer, bool team, boo
 static tm_status slide(job *j, const tm_view *view, int outer) {
   const tm_view_axis *axis = &view->axis[outer];
   tm_move move;
-  start_move(&move, view);
+  tm_view_start_move(&move, view);
   for (int i = 0; i < view->axes; i++) {
     if (i == outer && view->wrap) {
       tm_add_axis(&move, axis->size - tm_abs(axis->offset), axis->stride, axis->stride);
       move.data[axis->offset > 0 ? TM_SOURCE : TM_OUT] += tm_abs(axis->offset) * axis->stride;
     } else {
-      add_axis(&move, view, &view->axis[i]);
+      tm_view_add_to_move(&move, view, &view->axis[i]);
     }
   }
   tm_simplify(&move);
 
-  const int64_t step = bytes_below(view, outer);
-  const int64_t spread = bytes_below(view, outermost_moved(view, outer) + 1) - bytes_below(view, 0);
+  const int64_t step = tm_bytes_below(view, outer);
+  const int64_t spread =
+      tm_bytes_below(view, tm_outermost_moved(view, outer) + 1) - tm_bytes_below(view, 0);
   const int64_t sign = axis->offset > 0 ? 1 : -1;
   const int64_t distance = tm_abs(axis->offset) * step;
   tm_runs runs;
@@ -224,7 +145,7 @@ static tm_status copy_wrapped(job *j, const tm_view *view, int outer, bool back)
   const int64_t length = tm_abs(axis->offset);
   const int64_t start = (axis->offset > 0) == back ? axis->size - length : 0;
   tm_move move;
-  start_move(&move, view);
+  tm_view_start_move(&move, view);
   int64_t bytes = move.unit;
   for (int i = 0; i < view->axes; i++) {
     const tm_view_axis *a = &view->axis[i];
@@ -259,7 +180,7 @@ static tm_status try_batches(job *j, const tm_view *view, int64_t wrapped, bool 
   const int64_t size = view->axis[idle].size;
   int64_t batch = j->save_limit / (wrapped / size);
   if (idle == 0) {
-    const int64_t grain = tm_max(1, j->min_strip / bytes_below(view, 0));
+    const int64_t grain = tm_max(1, j->min_strip / tm_bytes_below(view, 0));
     batch -= batch % grain;
     *done = batch > 0;
     if (!*done) return TM_OK;
@@ -267,8 +188,8 @@ static tm_status try_batches(job *j, const tm_view *view, int64_t wrapped, bool 
   batch = tm_max(batch, 1);
   for (int64_t begin = 0; begin < size; begin += batch) {
     tm_view part;
-    copy_view(&part, view);
-    narrow(&part, idle, begin, tm_min(batch, size - begin));
+    tm_view_copy(&part, view);
+    tm_view_narrow(&part, idle, begin, tm_min(batch, size - begin));
     TM_TRY(move_view(j, &part));
   }
   return TM_OK;
@@ -276,19 +197,11 @@ static tm_status try_batches(job *j, const tm_view *view, int64_t wrapped, bool 
 
 static tm_status peel(job *j, tm_view *view, int outer) {
   tm_view alone;
-  copy_view(&alone, view);
+  tm_view_copy(&alone, view);
   for (int i = 0; i < outer; i++) alone.axis[i].offset = 0;
   view->axis[outer].offset = 0;
   TM_TRY(move_view(j, &alone));
   return move_view(j, view);
-}
-
-/* Rewrites a roll whose size `length` divides its offset as one of whole blocks. */
-static void split_blocks(tm_view *view, int i, int64_t length) {
-  const tm_view_axis axis = view->axis[i];
-  view->axis[i] = (tm_view_axis){length, axis.stride, 0};
-  view->axis[view->axes++] =
-      (tm_view_axis){axis.size / length, axis.stride * length, axis.offset / length};
 }
 
 static tm_status roll_blocks(job *j, tm_view *view, int outer) {
@@ -296,11 +209,11 @@ static tm_status roll_blocks(job *j, tm_view *view, int outer) {
   const int64_t length = tm_abs(axis.offset);
   const int64_t left = axis.size % length;
   tm_view blocks;
-  copy_view(&blocks, view);
-  narrow(&blocks, outer, axis.offset > 0 ? 0 : left, axis.size - left);
-  split_blocks(&blocks, outer, length);
+  tm_view_copy(&blocks, view);
+  tm_view_narrow(&blocks, outer, axis.offset > 0 ? 0 : left, axis.size - left);
+  tm_view_split_blocks(&blocks, outer, length);
   TM_TRY(move_view(j, &blocks));
-  narrow(view, outer, axis.offset > 0 ? axis.size - left - length : 0, left + length);
+  tm_view_narrow(view, outer, axis.offset > 0 ? axis.size - left - length : 0, left + length);
   return move_view(j, view);
 }
 
@@ -308,21 +221,21 @@ static tm_status roll_blocks(job *j, tm_view *view, int outer) {
 static tm_status try_hold_blocks(job *j, const tm_view *view, bool *held) {
   if (view->axes > TM_MAX_AXES / 2) return TM_OK;
   tm_view split;
-  copy_view(&split, view);
+  tm_view_copy(&split, view);
   for (int i = 0; i < view->axes; i++) {
     const int64_t length = tm_abs(view->axis[i].offset);
-    if (length > 1 && view->axis[i].size % length == 0) split_blocks(&split, i, length);
+    if (length > 1 && view->axis[i].size % length == 0) tm_view_split_blocks(&split, i, length);
   }
   if (split.axes == view->axes) return TM_OK;
   tm_view blocks;
-  normalize(&blocks, &split);
-  return try_hold(j, &blocks, outermost_moved(&blocks, blocks.axes), false, held);
+  tm_view_normalize(&blocks, &split);
+  return try_hold(j, &blocks, tm_outermost_moved(&blocks, blocks.axes), false, held);
 }
 
 static tm_status move_view(job *j, const tm_view *from) {
   tm_view view;
-  normalize(&view, from);
-  const int outer = outermost_moved(&view, view.axes);
+  tm_view_normalize(&view, from);
+  const int outer = tm_outermost_moved(&view, view.axes);
   if (outer < 0) return TM_OK;
   bool done = false;
   TM_TRY(try_hold(j, &view, outer, false, &done));
@@ -333,7 +246,7 @@ static tm_status move_view(job *j, const tm_view *from) {
   if (!view.wrap) return slide(j, &view, outer);
 
   const int64_t length = tm_abs(view.axis[outer].offset);
-  const int64_t wrapped = bytes_below(&view, view.axes) / view.axis[outer].size * length;
+  const int64_t wrapped = tm_bytes_below(&view, view.axes) / view.axis[outer].size * length;
   if (wrapped <= j->save_limit) {
     TM_TRY(copy_wrapped(j, &view, outer, false));
     TM_TRY(slide(j, &view, outer));
@@ -341,7 +254,8 @@ static tm_status move_view(job *j, const tm_view *from) {
   }
   TM_TRY(try_batches(j, &view, wrapped, &done));
   if (done) return TM_OK;
-  return outermost_moved(&view, outer) >= 0 ? peel(j, &view, outer) : roll_blocks(j, &view, outer);
+  return tm_outermost_moved(&view, outer) >= 0 ? peel(j, &view, outer)
+                                               : roll_blocks(j, &view, outer);
 }
 
 /* Adds one to the offset of the flat number in the axes from `first` on, which is a roll of that
@@ -351,7 +265,7 @@ static tm_status carry(job *j, tm_view *view, int first) {
     view->axis[i].offset = 1;
     TM_TRY(move_view(j, view));
     view->axis[i].offset = 0;
-    narrow(view, i, view->axis[i].size - 1, 1);
+    tm_view_narrow(view, i, view->axis[i].size - 1, 1);
   }
   return TM_OK;
 }
@@ -363,9 +277,9 @@ static tm_status move_flat(job *j, const tm_view *view) {
     const int64_t digit = view->axis[i].offset;
     if (!digit) continue;
     tm_view wrapped;
-    copy_view(&wrapped, view);
+    tm_view_copy(&wrapped, view);
     for (int other = 0; other < view->axes; other++) wrapped.axis[other].offset = 0;
-    narrow(&wrapped, i, view->axis[i].size - digit, digit);
+    tm_view_narrow(&wrapped, i, view->axis[i].size - digit, digit);
     TM_TRY(carry(j, &wrapped, i + 1));
   }
   return TM_OK;
@@ -374,7 +288,7 @@ static tm_status move_flat(job *j, const tm_view *view) {
 static tm_status fill_view(job *j, const tm_view *view) {
   if (j->rehearsal) return TM_OK;
   tm_move move;
-  start_move(&move, view);
+  tm_view_start_move(&move, view);
   tm_add_coord(&move, 0, 0, 0);
   for (int i = 0; i < view->axes; i++)
     tm_add_axis(&move, view->axis[i].size, view->axis[i].stride, view->axis[i].stride);
@@ -394,14 +308,14 @@ tm_status tm_run_inplace(tm_context *context, const tm_view *view) {
     j.save_limit = tm_clamp(tuning->scratch_bytes, 4L * TM_WORD, SAVE_BYTES);
 
   tm_view sorted;
-  normalize(&sorted, view);
+  tm_view_normalize(&sorted, view);
   TM_TRY(tm_check_axes(context, view->flat ? view->axes : sorted.axes));
   if (context->device == TM_CHECK_ONLY) return TM_OK;
 
   /* One move with no scratch needs no rehearsal. */
-  const int outer = outermost_moved(&sorted, sorted.axes);
+  const int outer = tm_outermost_moved(&sorted, sorted.axes);
   if (!view->flat && !view->emptied && outer >= 0 &&
-      bytes_below(&sorted, outer + 1) <= tm_chunk_target(context)) {
+      tm_bytes_below(&sorted, outer + 1) <= tm_chunk_target(context)) {
     bool held = false;
     TM_TRY(hold_strips(&j, &sorted, outer + 1, sorted.axis[0].size, false, &held));
     if (held) return TM_OK;
