@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 import warnings
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,10 @@ from torch import Tensor
 import tensormove
 from tensormove import _selfcheck, _timing
 
-_REPEATS = 1000
+_REPEATS = 250
+_ROUNDS = 12
+
+Timer = Callable[[], float]  # seconds per call
 
 
 @dataclass
@@ -26,7 +29,7 @@ class Overhead:
     name: str
     python_seconds: float
     script_seconds: float
-    c_seconds: float | None  # for the calls in calls.c, which allocate no result
+    c_seconds: float | None = None  # for the calls in calls.c, which allocate no result
 
 
 def run(options: Namespace) -> list[Overhead]:
@@ -39,21 +42,27 @@ def run(options: Namespace) -> list[Overhead]:
         "roll, two axes": ("tensormove.roll", (image, (1, 1), (2, 3))),
     }
     calls |= {op: (f"tensormove.{op}", args) for op, args in samples.items()}
-    print(f"{'us per call':22}{'Python':>8}{'TorchScript':>13}{'C':>8}")
     repeat = _compile_c_calls()
+    timers = {
+        name: (*_timers(function, args, options.device), _c_timer(repeat, name, image))
+        for name, (function, args) in calls.items()
+        if name.startswith("torch.") or re.search(options.filter, name)
+    }
+    # The calls take turns, so that a busy spell of the machine slows them all alike.
+    rounds = [
+        {name: [timer() for timer in each if timer] for name, each in timers.items()}
+        for _ in range(_ROUNDS)
+    ]
+    print(f"{'us per call':22}{'Python':>12}{'TorchScript':>12}{'C':>12}")
     results = []
-    for name, (function, args) in calls.items():
-        if name.startswith("torch.") or re.search(options.filter, name):
-            python, script = _time(function, args, options.device)
-            c = _time_c(repeat, name, image)
-            print(
-                f"{name:22}{python * 1e6:8.2f}{script * 1e6:13.2f}", f"{c * 1e6:7.2f}" if c else ""
-            )
-            results.append(Overhead(name, python, script, c))
+    for name in timers:
+        best = [min(times) for times in zip(*(each[name] for each in rounds), strict=True)]
+        print(f"{name:22}", *(f"{seconds * 1e6:11.2f}" for seconds in best))
+        results.append(Overhead(name, *best))
     return results
 
 
-def _time(function: str, args: Sequence[Any], device: str) -> tuple[float, float]:
+def _timers(function: str, args: Sequence[Any], device: str) -> list[Timer]:
     """Times the same source line, run by Python and by TorchScript (entered from Python)."""
     tensors = {f"x{at}": arg for at, arg in enumerate(args) if isinstance(arg, Tensor)}
     words = (f"x{at}" if isinstance(arg, Tensor) else repr(arg) for at, arg in enumerate(args))
@@ -62,11 +71,8 @@ def _time(function: str, args: Sequence[Any], device: str) -> tuple[float, float
         warnings.simplefilter("ignore")  # TorchScript is deprecated
         unit = torch.jit.CompilationUnit(f"def f({names}):\n  return {line}\n", _frames_up=1)
     scope = {"torch": torch, "tensormove": tensormove, "f": unit.f, **tensors}
-    python, script = (eval(f"lambda: {source}", scope) for source in (line, f"f({names})"))
-    return (
-        _timing.wall_seconds(python, device, _REPEATS),
-        _timing.wall_seconds(script, device, _REPEATS),
-    )
+    runners = (eval(f"lambda: {source}", scope) for source in (line, f"f({names})"))
+    return [partial(_timing.wall_seconds, runner, device, _REPEATS, 1) for runner in runners]
 
 
 def _compile_c_calls() -> Any:
@@ -80,12 +86,17 @@ def _compile_c_calls() -> Any:
     return repeat
 
 
-def _time_c(repeat: Any, name: str, image: Tensor) -> float | None:
+def _c_timer(repeat: Any, name: str, image: Tensor) -> Timer | None:
     buffers = (image, torch.zeros_like(image), image.new_empty(16 << 20, dtype=torch.uint8))
     stream = torch.cuda.current_stream().cuda_stream if image.is_cuda else None
-    pointers = [buffer.data_ptr() for buffer in buffers]
-    calls = partial(repeat, name.encode(), _REPEATS, image.is_cuda, stream, *pointers)
+
+    def calls() -> int:
+        pointers = [buffer.data_ptr() for buffer in buffers]
+        return repeat(name.encode(), _REPEATS, image.is_cuda, stream, *pointers)
+
     status = calls()
     if status > 0:
         raise RuntimeError(f"the C API refused {name} with status {status}")
-    return _timing.wall_seconds(calls, image.device.type, 1) / _REPEATS if status == 0 else None
+    if status < 0:  # calls.c has no such call
+        return None
+    return lambda: _timing.wall_seconds(calls, image.device.type, 1, 1) / _REPEATS
