@@ -66,6 +66,7 @@ static void walk_rows(tm_cpu_job *job, tm_walk *walks, const tm_move *move, int 
     job->period *= size;
   }
   tm_walk_init(walks + 1, move, axis);
+  if (walks[1].erratic) job->period = 0;
 }
 
 void tm_cpu_runs(tm_context *context, const tm_move *move, const tm_map *map, const tm_runs *runs) {

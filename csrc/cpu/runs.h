@@ -18,13 +18,18 @@ typedef struct {
   int64_t to, from;
 } step;
 
+/* Makes one run of rows that touch on both sides. Returns how many rows are left. */
+TM_INLINE int64_t join_touching(run *pieces, int piece_count, int64_t count, step by) {
+  if (piece_count != 1 || pieces->bytes != by.to || (pieces->from && pieces->bytes != by.from))
+    return count;
+  pieces->bytes *= count;
+  return 1;
+}
+
 /* Copies `count` rows that each have these runs. */
 static void copy_rows(run *pieces, int piece_count, int64_t count, step by, const fill_block *fill,
                       const char *out, bool stream) {
-  if (piece_count == 1 && pieces->bytes == by.to && (pieces->bytes == by.from || !pieces->from)) {
-    pieces->bytes *= count;
-    count = 1;
-  }
+  count = join_touching(pieces, piece_count, count, by);
   int64_t batch = count;
   if (piece_count > 1 && count > 1) batch = tm_ceil_div(ROW_BATCH_BYTES, by.to);
   for (int64_t first = 0; first < count; first += batch) {
@@ -90,8 +95,9 @@ TM_INLINE step step_of(const tape *t, const int64_t *stride, int64_t rows) {
 }
 
 /* Adds the runs of `rows` like rows to a list, joined where they touch, and returns its length. */
-TM_INLINE int append_rows(run *list, int used, const run *pieces, int piece_count, int64_t rows,
+TM_INLINE int append_rows(run *list, int used, run *pieces, int piece_count, int64_t rows,
                           step by) {
+  rows = join_touching(pieces, piece_count, rows, by);
   for (int64_t i = 0; i < rows; i++) {
     for (const run *r = pieces; r < pieces + piece_count; r++) {
       const run next = {r->to + i * by.to, r->from ? r->from + i * by.from : NULL, r->bytes};
@@ -150,7 +156,7 @@ static void move_tape(const tape *t, const fill_block *fill) {
     } else {
       used = find_runs(t, row, &count, found);
       if (count == job->rows->lap && used == 1 && count <= TM_PERIOD_RUNS) {
-        const run first = *found;
+        run first = *found;
         rows = count;
         used = append_rows(found, 0, &first, 1, rows, step_of(t, stride, 1));
         count = tm_laps(job->map, job->rows, index, room);
