@@ -18,9 +18,16 @@ void tm_walk_init(tm_walk *walk, const tm_move *move, int axis) {
     walk->apart &= !(tm_affected(move, &move->axis[i]) >> a->coord & 1);
   const tm_coord *coord = &move->coord[a->coord];
   const tm_part *part = &move->part[coord->first_part];
-  if (coord->parts && a->weight < part->size) walk->stride[TM_SOURCE] = a->weight * part->stride;
-  /* A longer step always leaves the first part, however the form has merged it. */
-  walk->erratic |= coord->parts && a->weight >= part->size;
+  /* A step keeps a constant stride while it changes only one part. */
+  int64_t below = 1;
+  for (int p = 0; p < coord->parts; below *= part[p++].size) {
+    const bool last = p + 1 == coord->parts;
+    if (!last && a->weight >= below * part[p].size) continue;
+    walk->erratic |= a->weight % below != 0;
+    walk->stride[TM_SOURCE] = a->weight / below * part[p].stride;
+    if (!last) walk->carry = tm_make_divider(below * part[p].size);
+    break;
+  }
   if (coord->parts != 2 || a->weight != 1 || walk->erratic || move->groups) return;
   walk->lap = part->size;
   for (int operand = 0; operand < TM_OPERANDS; operand++)

@@ -9,6 +9,7 @@ enum { TM_LEVELS = 4 }; /* neighbouring axes that one table of offsets follows *
 
 typedef struct {
   tm_divider below, size; /* the axis's place in the index */
+  tm_divider carry;       /* the coordinate leaves its part at multiples of this, unless it is 0 */
   int64_t stride[TM_OPERANDS];
   int64_t weight;
   /* If the coordinate has two parts, the steps in a lap of the first, or else 0. */
@@ -40,10 +41,8 @@ TM_INLINE int64_t tm_coord_stretch(const tm_map *map, const tm_walk *walk, int64
     room = tm_min(room, -value);
   } else if (value < c->coord.extent) {
     room = tm_min(room, c->coord.extent - value);
-    if (!past_parts && c->coord.parts.end - c->coord.parts.begin > 1) {
-      const tm_divider *part = &map->cell[c->coord.parts.begin].digit.radix;
-      room = tm_min(room, (tm_divide(value, part) + 1) * part->size - value);
-    }
+    if (!past_parts && walk->carry.size)
+      room = tm_min(room, walk->carry.size - tm_remainder(value, &walk->carry));
   }
   return walk->weight == 1 ? room : tm_ceil_div(room, walk->weight);
 }
