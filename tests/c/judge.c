@@ -155,11 +155,12 @@ static void draw_context(void) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
-  static void (*const trials[])(void) = {
-      try_roll_or_shift, try_roll_or_shift,  try_roll_or_shift, try_roll_or_shift,
-      try_fftshift,      try_group_shift,    try_shift_append,  try_tin_shift,
-      try_interlace,     try_temporal_shift, try_batch_blocks,  try_batch_blocks,
-      try_depth_blocks,  try_windows,        try_windows,       try_sequences};
+  static void (*const trials[])(void) = {try_roll_or_shift,  try_roll_or_shift, try_roll_or_shift,
+                                         try_roll_or_shift,  try_fftshift,      try_group_shift,
+                                         try_shift_append,   try_tin_shift,     try_interlace,
+                                         try_temporal_shift, try_batch_blocks,  try_batch_blocks,
+                                         try_depth_blocks,   try_windows,       try_windows,
+                                         try_sequences,      try_channel_sums};
   trial = (trial_state){.op = "trial"};
   start_drawing(bytes, count);
   draw_context();

@@ -107,5 +107,6 @@ void try_batch_blocks(void);
 void try_depth_blocks(void);
 void try_windows(void);
 void try_sequences(void);
+void try_channel_sums(void);
 
 #endif

@@ -150,3 +150,17 @@ void try_sequences(void) {
             ? tm_seqlen2spatial(context, &out->view, &x->view, view_of(bias), view_of(residual))
             : tm_spatial2seqlen(context, &out->view, &x->view));
 }
+
+/* With one row, since the header leaves open how several rows share the positions. */
+void try_channel_sums(void) {
+  trial.op = "sum_channels";
+  list image = draw_shape(3);
+  tm_dtype dtype = one_in(8) ? TM_FLOAT32 : one_in(2) ? TM_FLOAT16 : TM_BFLOAT16;
+  tensor *x = numbers("image", dtype, image);
+  tensor *out = output(TM_FLOAT32, (list){2, {1, image.at[1]}}, x);
+  require(dtype != TM_FLOAT32);
+  require(image.at[1] < 2 || out->strides.at[1] == 1);
+  FOR_EACH(at, out) expect_value(out, &at, 0);
+  FOR_EACH(at, x) expect_more(out, &(list){2, {0, at.at[1]}}, value_at(x, &at));
+  judge(tm_sum_channels(&trial.context, &out->view, &x->view));
+}
