@@ -92,6 +92,29 @@ def test_hard_shifts_of_slabs_that_many_threads_share(shape, dims, device):
         assert torch.equal(tensormove.shift_(x.clone(), shifts, dims), expected), shifts
 
 
+@pytest.mark.parametrize("threads", [1, 2, 3])
+@pytest.mark.parametrize("shape", [(6, 301, 201), (1, 11, 100_003), (2, 400, 512)])
+def test_slabs_and_strips_that_one_thread_owns(shape, threads):
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        for amount in (1, -1, shape[1] // 3 + 1, 1 - shape[1] // 2):
+            for shifts, dims in [(amount, 1), ((amount, -37), (1, 2))]:
+                assert "slide" in check(call.roll_(data(*shape), shifts, dims), "cpu")
+                assert "slide" in check(call.shift_(data(*shape), shifts, dims, 2), "cpu")
+    finally:
+        torch.set_num_threads(before)
+
+
+def test_a_lazily_negated_tensor_gets_the_plain_fill(device):
+    frames = torch.randn(4, 8, 3, dtype=torch.complex64, device=device).conj().imag
+    wanted = oracle.temporal_shift(frames.cpu().resolve_neg(), 2, 4)
+    assert frames.is_neg()
+    assert_same_bits(tensormove.temporal_shift_(frames, 2, 4), wanted)
+    counts = torch._neg_view(torch.arange(3, device=device))
+    assert tensormove.shift_(counts, 1, 0, True).tolist() == [1, 0, -1]
+
+
 def test_a_window_keeps_the_latest_entries(device):
     history = torch.randn(2, 3, 60, 8, device=device)
     window, end = history[:, :, :16].clone(), 16

@@ -36,7 +36,9 @@ FITTING = {
     "tiles-transposition": call.spatial2seqlen(data(2, 160, 32, 32, dtype=BF16)),
     "tiles-residual": call.seqlen2spatial(floats(2, 900, 100), floats(100), floats(2, 100, 30, 30)),
     "hold-rows": call.roll_(data(128, 1024), 37, -1),
-    "hold-folds": call.temporal_shift_(channels_last(data(16, 200, 7, 7, dtype=BF16)), 8),
+    "slabs-in-place": call.roll_(data(4001, 31, dtype=U8), -4, 1),
+    "slabs-short-pieces": call.shift(data(8, 64, 32, 32, dtype=BF16), (3, 3), (2, 3), 1),
+    "hold-folds": call.temporal_shift_(channels_last(data(16, 200, 5, 5, dtype=BF16)), 8),
     "interlace-clips": call.temporal_interlace(
         floats(2, 8, 16, 784), floats(2, 4), floats(2, 8, 4)
     ),
@@ -74,6 +76,30 @@ def test_slabs_of_many_chunks(shape, shifts, dims, dtype, device):
     x = data(*shape, dtype=dtype)
     ran = check(call.roll_(x, shifts, dims), device) | check(call.shift_(x, shifts, dims), device)
     assert device == "cpu" or ran == {"hold"}
+
+
+@pytest.mark.parametrize("op", ["roll", "shift"])
+@pytest.mark.parametrize(("length", "dtype"), [(2, BF16), (7, torch.int64), (129, U8)])
+def test_short_rows_with_shifts_of_their_own(op, length, dtype, device):
+    amounts = [*range(-2 * length - 1, 2 * length + 2), -(2**63), 2**63 - 1] * 5
+    x = data(len(amounts), length, dtype=dtype)
+    check(getattr(call, op)(x, table(amounts), 1), device, every_kernel(device))
+
+
+@pytest.mark.parametrize("megabytes", [2, 9])
+def test_sizes_that_are_fetched_ahead_and_streamed(megabytes, device):
+    each_isa = [{"isa": isa} for isa in instruction_sets(device)]
+    x = data(megabytes * 2, 61, 67, 64, dtype=BF16)
+    for case in [
+        call.shift(x, (2, -3), (1, 2), 5),
+        call.window_partition(x, 7, 3),
+        call.window_partition(x, 7, 3, dtype=torch.float32),
+        call.space_to_batch(x, 2, ((1, 0), (0, 1))),
+        call.spatial2seqlen(x),
+        call.spatial2seqlen(data(megabytes * 2, 64, 61, 67, dtype=BF16)),
+        call.pixel_shuffle(data(megabytes * 2, 64, 64, 64, dtype=BF16), 2),
+    ]:
+        check(case, device, each_isa)
 
 
 @pytest.mark.kernels

@@ -1,5 +1,6 @@
 /* The axes that do not move cut a view into independent slabs. In order of preference:
  *
+ *   own     On the CPU, a slab is larger than two chunks: a thread slides it, keeping what wraps.
  *   hold    A slab fits a chunk: load it, then store it.
  *   team    On the GPU, it fits one chunk per multiprocessor: the same, with a team of blocks.
  *   slide   Elements all move one way along the outermost moved axis, so chunks can follow each
@@ -48,7 +49,17 @@ static tm_status move_twins_apart(job *j, tm_view *view, int outer) {
   return move_view(j, view);
 }
 
-static tm_status hold(job *j, const tm_move *move, int64_t slab, bool team, bool *held) {
+/* Moves what whole strips leave over of the innermost axis. */
+static tm_status move_last_strip(job *j, const tm_view *view, int64_t strip) {
+  const int64_t left = view->axis[0].size % strip;
+  if (!left) return TM_OK;
+  tm_view rest;
+  tm_view_copy(&rest, view);
+  tm_view_narrow(&rest, 0, view->axis[0].size - left, left);
+  return move_view(j, &rest);
+}
+
+static tm_status hold(job *j, tm_move *move, int64_t slab, bool team, bool *held) {
   tm_runs runs;
   tm_plan_runs(j->context, &runs, move);
   if (!team) {
@@ -101,12 +112,7 @@ static tm_status try_hold(job *j, const tm_view *view, int outer, bool team, boo
     if (first->size * element >= 2 * bytes) strip = bytes / element;
   }
   TM_TRY(hold_strips(j, view, 1, strip, team, held));
-  const int64_t left = first->size % strip;
-  if (!*held || !left) return TM_OK;
-  tm_view rest;
-  tm_view_copy(&rest, view);
-  tm_view_narrow(&rest, 0, first->size - left, left);
-  return move_view(j, &rest);
+  return *held ? move_last_strip(j, view, strip) : TM_OK;
 }
 
 /* Moves a roll's elements that do not wrap along `outer`, or all of a shift's. */
@@ -122,16 +128,8 @@ static tm_status slide(job *j, const tm_view *view, int outer) {
       tm_view_add_to_move(&move, view, &view->axis[i]);
     }
   }
-  tm_simplify(&move);
-
-  const int64_t step = tm_bytes_below(view, outer);
-  const int64_t spread =
-      tm_bytes_below(view, tm_outermost_moved(view, outer) + 1) - tm_bytes_below(view, 0);
-  const int64_t sign = axis->offset > 0 ? 1 : -1;
-  const int64_t distance = tm_abs(axis->offset) * step;
   tm_runs runs;
-  tm_plan_runs(j->context, &runs, &move);
-  tm_plan_slide(j->context, &runs, &move, sign * (distance - spread), sign * (distance + spread));
+  tm_view_plan_slide(j->context, &runs, &move, view, outer);
   runs.flags = j->flags;
   if (!j->rehearsal) return tm_launch_runs(j->context, &move, &runs);
   j->flag_bytes = tm_max(j->flag_bytes, (tm_min(runs.chunks, TM_MAX_SLIDE) + 1) * 4);
@@ -238,6 +236,13 @@ static tm_status move_view(job *j, const tm_view *from) {
   const int outer = tm_outermost_moved(&view, view.axes);
   if (outer < 0) return TM_OK;
   bool done = false;
+  const bool cpu = j->context->device == TM_CPU;
+  if (cpu && tm_bytes_below(&view, outer + 1) > WHOLE_SLAB * tm_chunk_target(j->context)) {
+    if (view.twin) return move_twins_apart(j, &view, outer);
+    const int64_t strip = tm_cpu_slab_strip(j->context, &view, outer);
+    if (strip && !j->rehearsal) tm_cpu_slide_slabs(j->context, &view, outer, strip);
+    if (strip) return move_last_strip(j, &view, strip);
+  }
   TM_TRY(try_hold(j, &view, outer, false, &done));
   if (!done && view.wrap) TM_TRY(try_hold_blocks(j, &view, &done));
   if (!done && j->processors && !view.twin) TM_TRY(try_hold(j, &view, outer, true, &done));
@@ -247,6 +252,10 @@ static tm_status move_view(job *j, const tm_view *from) {
 
   const int64_t length = tm_abs(view.axis[outer].offset);
   const int64_t wrapped = tm_bytes_below(&view, view.axes) / view.axis[outer].size * length;
+  const bool alone = tm_outermost_moved(&view, outer) < 0;
+  /* CPU threads that slide that far wait on each other: blocks were a quarter faster. */
+  if (cpu && alone && length > 1 && length * tm_bytes_below(&view, outer) > TM_SLIDE_BYTES)
+    return roll_blocks(j, &view, outer);
   if (wrapped <= j->save_limit) {
     TM_TRY(copy_wrapped(j, &view, outer, false));
     TM_TRY(slide(j, &view, outer));
@@ -254,8 +263,7 @@ static tm_status move_view(job *j, const tm_view *from) {
   }
   TM_TRY(try_batches(j, &view, wrapped, &done));
   if (done) return TM_OK;
-  return tm_outermost_moved(&view, outer) >= 0 ? peel(j, &view, outer)
-                                               : roll_blocks(j, &view, outer);
+  return alone ? roll_blocks(j, &view, outer) : peel(j, &view, outer);
 }
 
 /* Adds one to the offset of the flat number in the axes from `first` on, which is a roll of that

@@ -2,7 +2,7 @@
 
 enum {
   GPU_PIECE = 128,   /* bundles for a warp */
-  CPU_PIECE = 1024,  /* the second tap is still in cache when the next frame reads it */
+  CPU_PIECE = 512,   /* the second tap is still in cache when the next frame reads it */
   MAX_JOBS = 1 << 17 /* beyond one piece a frame; keeps the products within 2 MiB */
 };
 

@@ -72,12 +72,8 @@ TM_INLINE int64_t tm_next_digit(int64_t *number, const tm_divider *radix) {
   return whole - *number * radix->size;
 }
 
-TM_INLINE tm_job tm_job_at(const tm_map *map, const tm_taps *taps, int64_t number) {
-  const int64_t t = tm_next_digit(&number, &taps->frames);
-  const int64_t piece = tm_next_digit(&number, &taps->pieces);
-  const int64_t g = tm_next_digit(&number, &taps->groups);
-  const int64_t n = number;
-  const tm_split split = tm_split_offset(map, taps, n, g);
+TM_INLINE tm_job tm_job_of(const tm_taps *taps, tm_split split, int64_t n, int64_t t, int64_t g,
+                           int64_t piece) {
   tm_job job;
   job.begin = piece * taps->piece;
   job.end = tm_min(job.begin + taps->piece, taps->lines.rows * taps->lines.bundles.size);
@@ -92,6 +88,13 @@ TM_INLINE tm_job tm_job_at(const tm_map *map, const tm_taps *taps, int64_t numbe
     if (exists && taps->backward) job.factor[i] *= tm_cube_load(&taps->weight, n, frame, g);
   }
   return job;
+}
+
+TM_INLINE tm_job tm_job_at(const tm_map *map, const tm_taps *taps, int64_t number) {
+  const int64_t t = tm_next_digit(&number, &taps->frames);
+  const int64_t piece = tm_next_digit(&number, &taps->pieces);
+  const int64_t g = tm_next_digit(&number, &taps->groups);
+  return tm_job_of(taps, tm_split_offset(map, taps, number, g), number, t, g, piece);
 }
 
 /* Blends one element, and adds its products to `sum`. Missing operands are NULL. */

@@ -61,13 +61,13 @@ static tm_status launch_tiles(tm_context *context, const tm_move *move, const tm
   return TM_ON_CUDA(context, tm_cuda_tiles(context, map, tiles, move->arithmetic));
 }
 
-tm_status tm_launch_hold(tm_context *context, const tm_move *move, tm_runs *runs, int64_t slab) {
+tm_status tm_launch_hold(tm_context *context, tm_move *move, tm_runs *runs, int64_t slab) {
+  if (context->device == TM_CPU) return tm_cpu_hold(context, move, runs, slab);
   tm_map map;
   tm_tiles tiles;
   tm_move rest;
   tm_runs rest_runs;
-  bool tiled = context->device == TM_CUDA &&
-               prefer_tiles_to_runs(context, &tiles, &map, move, runs) &&
+  bool tiled = prefer_tiles_to_runs(context, &tiles, &map, move, runs) &&
                tm_tile_in_place(&tiles, &map, move, &rest);
   if (tiled && rest.axes) {
     tm_plan_runs(context, &rest_runs, &rest);
@@ -80,9 +80,9 @@ tm_status tm_launch_hold(tm_context *context, const tm_move *move, tm_runs *runs
   return rest.axes ? tm_launch_runs(context, &rest, &rest_runs) : TM_OK;
 }
 
-/* Tiles share their tables only along plain axes. Where short runs lie along one long shifted axis
- * and nothing else, two moves that each need no coordinate for it are many times faster than one.
- * Cuts `move` short and returns the second part in `rest`. */
+/* Tiles and slabs share their tables only along plain axes. Where short runs lie along one long
+ * shifted axis and nothing else, two moves that each need no coordinate for it are many times
+ * faster than one. Cuts `move` short and returns the second part in `rest`. */
 static bool cut_long_axis(const tm_context *context, tm_move *move, tm_move *rest) {
   const int64_t long_axis = context->tuning.chunk_bytes > 0 ? TM_WORD : LONG_AXIS;
   if (move->axes == 0 || move->tables || move->groups) return false;
@@ -99,23 +99,17 @@ static bool cut_long_axis(const tm_context *context, tm_move *move, tm_move *res
   return true;
 }
 
-static tm_status run_on_cuda(tm_context *context, tm_move *move) {
+static tm_status copy_on_cuda(tm_context *context, const tm_move *move, tm_runs *runs) {
   tm_map map;
   tm_tiles tiles;
-  if (!move->arithmetic) {
-    tm_runs runs;
-    tm_move rest;
-    tm_plan_runs(context, &runs, move);
-    if (runs.line * move->unit < SHORT_ROW && cut_long_axis(context, move, &rest)) {
-      tm_simplify(move);
-      tm_simplify(&rest);
-      TM_TRY(run_on_cuda(context, move));
-      return run_on_cuda(context, &rest);
-    }
-    if (prefer_tiles_to_runs(context, &tiles, &map, move, &runs))
-      return launch_tiles(context, move, &map, &tiles);
-    return tm_launch_runs(context, move, &runs);
-  }
+  if (prefer_tiles_to_runs(context, &tiles, &map, move, runs))
+    return launch_tiles(context, move, &map, &tiles);
+  return tm_launch_runs(context, move, runs);
+}
+
+static tm_status combine_on_cuda(tm_context *context, const tm_move *move) {
+  tm_map map;
+  tm_tiles tiles;
   tm_lines lines;
   int order[TM_AXIS_ROOM] = {0};
   tm_plan_lines(&lines, move, 0);
@@ -130,9 +124,18 @@ static tm_status run_on_cuda(tm_context *context, tm_move *move) {
 }
 
 tm_status tm_launch(tm_context *context, tm_move *move) {
-  if (context->device == TM_CUDA) return run_on_cuda(context, move);
-  if (context->device == TM_CPU) tm_cpu_move(context, move);
-  return TM_OK;
+  if (context->device == TM_CHECK_ONLY) return TM_OK;
+  const bool gpu = context->device == TM_CUDA;
+  if (move->arithmetic) return gpu ? combine_on_cuda(context, move) : tm_cpu_combine(context, move);
+  tm_runs runs;
+  tm_move rest;
+  tm_plan_runs(context, &runs, move);
+  if (runs.line * move->unit >= SHORT_ROW || !cut_long_axis(context, move, &rest))
+    return gpu ? copy_on_cuda(context, move, &runs) : tm_cpu_copy(context, move, &runs);
+  tm_simplify(move);
+  tm_simplify(&rest);
+  TM_TRY(tm_launch(context, move));
+  return tm_launch(context, &rest);
 }
 
 tm_status tm_run(tm_context *context, tm_move *move) {

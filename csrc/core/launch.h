@@ -5,17 +5,30 @@
 #include "core/interlace.h"
 #include "core/runs.h"
 #include "core/tiles.h"
+#include "core/view.h"
+
+enum { TM_SLIDE_BYTES = 224 << 10 }; /* on a CPU thread's stack: a chunk, and what it keeps back */
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-/* Picks a kernel for a simplified move, which it uses up, and runs it. */
-void tm_cpu_move(tm_context *context, tm_move *move);
+/* These three pick a kernel for a simplified move, which they use up, and run it. */
+tm_status tm_cpu_copy(tm_context *context, tm_move *move, tm_runs *runs);
+tm_status tm_cpu_combine(tm_context *context, tm_move *move);
+tm_status tm_cpu_hold(tm_context *context, tm_move *move, tm_runs *runs, int64_t slab);
+
 void tm_cpu_runs(tm_context *context, const tm_move *move, const tm_map *map, const tm_runs *runs);
 void tm_cpu_interlace(tm_context *context, const tm_move *move, const tm_map *map,
                       const tm_taps *taps);
 void tm_cpu_sums(tm_context *context, const tm_tensor *out, const tm_tensor *image);
+
+/* Whole slabs can go to CPU threads if there are enough, and if a thread can keep what wraps along
+ * `outer`. An idle innermost axis is cut into strips to that end. Returns their size, or 0. */
+int64_t tm_cpu_slab_strip(const tm_context *context, const tm_view *view, int outer);
+
+/* Moves the view's whole strips that way. */
+void tm_cpu_slide_slabs(tm_context *context, const tm_view *view, int outer, int64_t strip);
 
 tm_status tm_cuda_processors(tm_context *context, int *count);
 tm_status tm_cuda_runs(tm_context *context, const tm_map *map, const tm_runs *runs);
@@ -30,8 +43,8 @@ tm_status tm_launch(tm_context *context, tm_move *move);
 /* Runs a plan of the run kernel on the context's device. */
 tm_status tm_launch_runs(tm_context *context, const tm_move *move, tm_runs *runs);
 
-/* The same for a plan that holds slabs of `slab` bytes, which tiles may do better. */
-tm_status tm_launch_hold(tm_context *context, const tm_move *move, tm_runs *runs, int64_t slab);
+/* The same for a plan that holds slabs of `slab` bytes, which tiles or shuffles may do better. */
+tm_status tm_launch_hold(tm_context *context, tm_move *move, tm_runs *runs, int64_t slab);
 
 #ifdef TM_WITH_CUDA
 #define TM_ON_CUDA(context, call) (call)

@@ -2,16 +2,17 @@
 
 enum {
   GPU_THREADS = 256,
-  GPU_CHUNK = 8 << 10,          /* 3 points faster than 16 KiB on unaligned runs, and on an H200 */
+  /* On the GPU, 3 points faster than 16 KiB on unaligned runs, and on an H200. On the CPU, a chunk,
+   * its buffer and the next one stay in the first cache: 32 KiB lost a third in place. */
+  CHUNK = 8 << 10,
   MAX_WAITING_CHUNK = 47 << 10, /* keeps the parked words and the runs within 48 KiB */
-  CPU_CHUNK = 32 << 10,
   CACHE_LINE = 128
 };
 
 int64_t tm_chunk_target(const tm_context *context) {
   if (context->tuning.chunk_bytes > 0)
     return tm_clamp(context->tuning.chunk_bytes, TM_WORD, TM_MAX_CHUNK) & -TM_WORD;
-  return context->device == TM_CUDA ? GPU_CHUNK : CPU_CHUNK;
+  return CHUNK;
 }
 
 static void find_rows(tm_runs *runs, const tm_move *move) {

@@ -85,3 +85,14 @@ void tm_view_split_blocks(tm_view *view, int i, int64_t length) {
   view->axis[view->axes++] =
       (tm_view_axis){axis.size / length, axis.stride * length, axis.offset / length};
 }
+
+void tm_view_plan_slide(const tm_context *context, tm_runs *runs, tm_move *move,
+                        const tm_view *view, int outer) {
+  const int64_t distance = view->axis[outer].offset * tm_bytes_below(view, outer);
+  const int64_t spread =
+      tm_bytes_below(view, tm_outermost_moved(view, outer) + 1) - tm_bytes_below(view, 0);
+  const int64_t sign = distance > 0 ? 1 : -1;
+  tm_simplify(move);
+  tm_plan_runs(context, runs, move);
+  tm_plan_slide(context, runs, move, distance - sign * spread, distance + sign * spread);
+}

@@ -2,7 +2,7 @@
 #ifndef TM_CORE_VIEW_H
 #define TM_CORE_VIEW_H
 
-#include "core/move.h"
+#include "core/runs.h"
 
 typedef struct {
   int64_t size, stride;
@@ -47,5 +47,9 @@ int tm_outermost_moved(const tm_view *view, int end);
 /* Starts a move from the view onto itself, and adds one of its axes to that. */
 void tm_view_start_move(tm_move *move, const tm_view *view);
 void tm_view_add_to_move(tm_move *move, const tm_view *view, const tm_view_axis *axis);
+
+/* Simplifies a move that starts with the view's axes up to `outer`, and plans its slide. */
+void tm_view_plan_slide(const tm_context *context, tm_runs *runs, tm_move *move,
+                        const tm_view *view, int outer);
 
 #endif

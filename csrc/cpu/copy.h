@@ -5,11 +5,8 @@
 #include "cpu/vector.h"
 
 enum {
-  FILL_BYTES = 256,
-  STREAM_RUN = 256, /* bytes from which a run is streamed: 4% faster than from 1024 */
-  /* How far ahead a kernel that computes fetches: 1 to 4 KiB all gained 5 to 10%. Plain runs gained
-   * under 2%, and leave it to the hardware. */
-  AHEAD_BYTES = 1024
+  FILL_BYTES = 1024 + CACHE_LINE,
+  STREAM_RUN = 256 /* bytes from which a run is streamed: 4% faster than from 1024 */
 };
 
 /* Runs `statement` with the constant UNIT equal to `unit`, a power of two up to TM_WORD. */
@@ -29,24 +26,42 @@ enum {
     break;                                                                                         \
   }
 
+/* The address need not be valid. */
+TM_INLINE void prefetch(const char *at, int64_t offset) {
+  __builtin_prefetch((const void *)(tm_address(at) + offset)); // NOLINT(performance-no-int-to-ptr)
+}
+
+/* A distance on each side of a copy. */
+typedef struct {
+  int64_t to, from;
+} step;
+
+/* Fetches the lines of `bytes` from `offset` on. */
+TM_INLINE void fetch_bytes(const char *at, int64_t offset, int64_t bytes) {
+  const int64_t end = offset + bytes;
+  for (offset -= (tm_address(at) + offset) & (CACHE_LINE - 1); offset < end; offset += CACHE_LINE)
+    prefetch(at, offset);
+}
+
+/* The same for `count` runs. */
+TM_INLINE void fetch_runs(const char *at, int64_t offset, int64_t stride, int64_t bytes,
+                          int64_t count) {
+  if (stride < bytes + CACHE_LINE) {
+    bytes += (count - 1) * stride;
+    count = 1;
+  }
+  for (int64_t i = 0; i < count; i++) fetch_bytes(at, offset + i * stride, bytes);
+}
+
 /* Copies between `width` and twice as many bytes. */
 TM_INLINE void copy_ends(char *to, const char *from, int64_t bytes, size_t width) {
   memcpy(to, from, width);
   memcpy(to + bytes - width, from + bytes - width, width);
 }
 
-TM_INLINE void copy_bytes(char *to, const char *from, int64_t bytes) {
-  if (bytes >= TM_VECTOR) {
-    *(vector *)to = *(const vector *)from;
-    const int64_t last = bytes - TM_VECTOR;
-    int64_t at = TM_VECTOR - (tm_address(to) & (TM_VECTOR - 1));
-    for (; at + TM_VECTOR < last; at += 2L * TM_VECTOR) {
-      *(vector *)(to + at) = *(const vector *)(from + at);
-      *(vector *)(to + at + TM_VECTOR) = *(const vector *)(from + at + TM_VECTOR);
-    }
-    if (at < last) *(vector *)(to + at) = *(const vector *)(from + at);
-    *(vector *)(to + last) = *(const vector *)(from + last);
-  } else if (bytes >= 32) {
+/* Copies less than a cache line. */
+TM_INLINE void copy_short(char *to, const char *from, int64_t bytes) {
+  if (bytes >= 32) {
     copy_ends(to, from, bytes, 32);
   } else if (bytes >= 16) {
     copy_ends(to, from, bytes, 16);
@@ -61,34 +76,57 @@ TM_INLINE void copy_bytes(char *to, const char *from, int64_t bytes) {
   }
 }
 
-/* The same, with the whole cache lines stored past the cache. */
-TM_INLINE void stream_bytes(char *to, const char *from, int64_t bytes) {
-  int64_t at = tm_min(bytes, -tm_address(to) & (CACHE_LINE - 1));
-  copy_bytes(to, from, at);
-  for (; at + CACHE_LINE <= bytes; at += CACHE_LINE)
-    for (int i = 0; i < CACHE_LINE; i += TM_VECTOR)
-      stream_vector(to + at + i, *(const vector *)(from + at + i));
-  copy_bytes(to + at, from + at, bytes - at);
+TM_INLINE void copy_line(char *to, const char *from, bool stream) {
+  for (int i = 0; i < CACHE_LINE; i += TM_VECTOR) {
+    if (stream) {
+      stream_vector(to + i, *(const vector *)(from + i));
+    } else {
+      *(vector *)(to + i) = *(const vector *)(from + i);
+    }
+  }
 }
 
-/* The address need not be valid. */
-TM_INLINE void prefetch(const char *at, int64_t offset) {
-  __builtin_prefetch((const void *)(tm_address(at) + offset)); // NOLINT(performance-no-int-to-ptr)
+/* With `stream`, whole lines are stored past the cache. */
+TM_INLINE void copy_bytes(char *to, const char *from, int64_t bytes, bool stream) {
+  if (bytes < CACHE_LINE) {
+    copy_short(to, from, bytes);
+    return;
+  }
+  int64_t at = -tm_address(to) & (CACHE_LINE - 1);
+  if (at && stream) copy_short(to, from, at);
+  if (at && !stream) copy_line(to, from, false);
+  for (; at + CACHE_LINE <= bytes; at += CACHE_LINE) copy_line(to + at, from + at, stream);
+  if (at == bytes) return;
+  if (stream) {
+    copy_short(to + at, from + at, bytes - at);
+  } else {
+    copy_line(to + bytes - CACHE_LINE, from + bytes - CACHE_LINE, false);
+  }
 }
 
-/* Copies `count` runs of `bytes` each. */
-static void copy_strided(char *to, int64_t to_stride, const char *from, int64_t from_stride,
-                         int64_t bytes, int64_t count) {
-  if (bytes > 2L * TM_WORD) {
-    for (int64_t i = 0; i < count; i++)
-      copy_bytes(to + i * to_stride, from + i * from_stride, bytes);
-  } else if (bytes == tm_alignment(bytes)) {
+/* Copies `count` runs of `bytes` each, at most two words. */
+static void copy_tiny(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                      int64_t bytes, int64_t count) {
+  if (bytes == tm_alignment(bytes)) {
     FOR_UNIT(bytes, for (int64_t i = 0; i < count; i++)
                         memcpy(to + i * to_stride, from + i * from_stride, UNIT));
   } else {
     FOR_UNIT(1 << (31 - __builtin_clz((unsigned)bytes - 1)),
              for (int64_t i = 0; i < count; i++)
                  copy_ends(to + i * to_stride, from + i * from_stride, bytes, UNIT));
+  }
+}
+
+/* Copies `count` runs of `bytes` each. */
+TM_INLINE void copy_strided(char *to, const char *from, step by, int64_t bytes, int64_t count,
+                            bool stream) {
+  if (stream) {
+    for (int64_t i = 0; i < count; i++) copy_bytes(to + i * by.to, from + i * by.from, bytes, true);
+  } else if (bytes > 2L * TM_WORD || count == 1) {
+    for (int64_t i = 0; i < count; i++)
+      copy_bytes(to + i * by.to, from + i * by.from, bytes, false);
+  } else {
+    copy_tiny(to, by.to, from, by.from, bytes, count);
   }
 }
 
@@ -102,17 +140,9 @@ TM_INLINE void make_fill(fill_block *block, const tm_map *map) {
     memcpy(block->bytes + at, map->fill, TM_WORD);
 }
 
-/* Fills `count` runs. The pattern has the phase that it has at `out`. */
-static void fill_strided(char *to, int64_t stride, const fill_block *block, const char *out,
-                         int64_t bytes, int64_t count) {
-  const char *from = block->bytes + (tm_address(out) & (TM_WORD - 1));
-  if (bytes <= FILL_BYTES) {
-    copy_strided(to, stride, from, 0, bytes, count);
-    return;
-  }
-  for (int64_t i = 0; i < count; i++)
-    for (int64_t done = 0; done < bytes; done += FILL_BYTES)
-      copy_bytes(to + i * stride + done, from, tm_min(FILL_BYTES, bytes - done));
+/* The pattern as it stands at `out`. */
+TM_INLINE const char *fill_at(const fill_block *block, const char *out) {
+  return block->bytes + (tm_address(out) & (TM_WORD - 1));
 }
 
 #endif

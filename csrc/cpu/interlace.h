@@ -7,6 +7,8 @@
 typedef struct {
   char *out;
   const char *tap[2], *saved; /* NULL where missing */
+  int64_t ahead[3];           /* from the taps and the input to those of the next job */
+  bool stream;
   floats vector_sum[2];
   double sum[2];
 } blend;
@@ -21,31 +23,68 @@ static void blend_scalars(const tm_map *map, const tm_job *job, blend *b, const 
   }
 }
 
-TM_INLINE void blend_vectors(tm_dtype dtype, const tm_job *job, blend *b, int64_t bytes) {
+/* Loads a vector, or its first `part` bytes unless that is 0. */
+TM_INLINE floats load_tap(const char *from, int64_t at, int64_t ahead, tm_dtype dtype,
+                          int64_t part) {
+  if (!from) return (floats){0};
+  prefetch(from, at + ahead);
+  if (!part) return load_floats(from + at, dtype);
+  const vector bytes = load_bytes(from + at, part);
+  return load_floats((const char *)&bytes, dtype);
+}
+
+/* Blends `rows` contiguous lines, which are shorter than a vector if and only if `part` has their
+ * bytes. The last vector of a line overlaps its neighbour, so only its new lanes count in the sums.
+ */
+TM_INLINE void blend_vectors(tm_dtype dtype, const tm_job *job, blend *b, int64_t length,
+                             int64_t rows, const int64_t *row_stride, int64_t part) {
   const blend in = *b;
   const float near = (float)job->factor[0];
   const float far = (float)job->factor[1];
   const float gain = (float)job->gain;
+  if (part) length = LANES;
+  float_bits fresh;
+  for (int lane = 0; lane < LANES; lane++) fresh[lane] = -(lane >= (int)(-length & (LANES - 1)));
   floats near_sum = in.vector_sum[0];
   floats far_sum = in.vector_sum[1];
-  for (int64_t at = 0; at < bytes; at += (int64_t)LANES * tm_dtype_size(dtype)) {
-    const floats first = in.tap[0] ? load_floats(in.tap[0] + at, dtype) : (floats){0};
-    const floats second = in.tap[1] ? load_floats(in.tap[1] + at, dtype) : (floats){0};
-    store_floats(in.out + at, dtype, gain * (near * first + far * second));
-    if (!in.saved) continue;
-    const floats saved = load_floats(in.saved + at, dtype);
-    near_sum += first * saved;
-    far_sum += second * saved;
+  for (int64_t row = 0; row < rows; row++) {
+    for (int64_t i = 0; i < length; i += LANES) {
+      const int64_t at = tm_min(i, length - LANES) * tm_dtype_size(dtype);
+      const int64_t source = row * row_stride[TM_SOURCE] + at;
+      const floats first = load_tap(in.tap[0], source, in.ahead[0], dtype, part);
+      const floats second = load_tap(in.tap[1], source, in.ahead[1], dtype, part);
+      char *out = in.out + row * row_stride[TM_OUT] + at;
+      vector bytes = {0};
+      store_value(part ? (char *)&bytes : out, dtype, gain * (near * first + far * second),
+                  !part && in.stream);
+      if (part) store_bytes(out, bytes, part);
+      if (!in.saved) continue;
+      const floats saved =
+          load_tap(in.saved, row * row_stride[TM_SAVED] + at, in.ahead[2], dtype, part);
+      const float_bits counted = i + LANES > length ? fresh : ~(float_bits){0};
+      near_sum += (floats)((float_bits)(first * saved) & counted);
+      far_sum += (floats)((float_bits)(second * saved) & counted);
+    }
   }
   b->vector_sum[0] = near_sum;
   b->vector_sum[1] = far_sum;
 }
 
-static void blend_line(const tm_map *map, const tm_job *job, blend *b, int64_t length) {
+TM_INLINE void blend_typed(tm_dtype dtype, const tm_job *job, blend *b, int64_t length,
+                           int64_t rows, const int64_t *row_stride) {
+  if (HAS_MASKS && length > 0 && length < LANES) {
+    blend_vectors(dtype, job, b, length, rows, row_stride, length * tm_dtype_size(dtype));
+  } else {
+    blend_vectors(dtype, job, b, length, rows, row_stride, 0);
+  }
+}
+
+static void blend_lines(const tm_map *map, const tm_job *job, blend *b, int64_t length,
+                        int64_t rows, const int64_t *row_stride) {
   const tm_dtype dtype = map->dtype[TM_OUT];
-  if (dtype == TM_FLOAT32) blend_vectors(TM_FLOAT32, job, b, length * map->unit);
-  if (dtype == TM_BFLOAT16) blend_vectors(TM_BFLOAT16, job, b, length * map->unit);
-  if (dtype == TM_FLOAT16) blend_vectors(TM_FLOAT16, job, b, length * map->unit);
+  if (dtype == TM_FLOAT32) blend_typed(TM_FLOAT32, job, b, length, rows, row_stride);
+  if (dtype == TM_BFLOAT16) blend_typed(TM_BFLOAT16, job, b, length, rows, row_stride);
+  if (dtype == TM_FLOAT16) blend_typed(TM_FLOAT16, job, b, length, rows, row_stride);
 }
 
 /* Points `b` at element `first` of a row of the sheet. */
@@ -72,63 +111,94 @@ static void blend_staged(const tm_map *map, const tm_job *job, blend *b, const s
   }
   char *out = b->out;
   b->out = stage[3];
-  blend_line(map, job, b, length * rows);
+  blend_lines(map, job, b, tm_round_up(length * rows, LANES), 1, s->row_stride);
   stage_operand(stage[3], out, s, TM_OUT, map->unit, length, rows);
 }
 
 static void blend_sheet(const tm_map *map, const tm_job *job, blend *b, const sheet *s) {
-  const bool scalars = map->dtype[TM_OUT] == TM_FLOAT64;
   const bool contiguous = s->stride[TM_OUT] == map->unit && s->stride[TM_SOURCE] == map->unit &&
                           (!s->first.at[TM_SAVED] || s->stride[TM_SAVED] == map->unit);
-  const int64_t whole = scalars ? s->length : contiguous ? s->length - s->length % LANES : 0;
-  for (int64_t row = 0; whole && row < s->rows; row++) {
-    aim(b, job, s, row, 0);
-    if (scalars) {
-      blend_scalars(map, job, b, s->stride, whole);
-    } else {
-      blend_line(map, job, b, whole);
+  /* Masked stores that overlap each other were a third as fast as staging. */
+  const int64_t shortest = !HAS_MASKS ? LANES : s->rows > 1 ? LANES / 2 : 1;
+  if (map->dtype[TM_OUT] == TM_FLOAT64) {
+    for (int64_t row = 0; row < s->rows; row++) {
+      aim(b, job, s, row, 0);
+      blend_scalars(map, job, b, s->stride, s->length);
     }
-  }
-  if (whole == s->length) return;
-  const int64_t batch = tm_max(1, STAGE / (s->length - whole));
-  for (int64_t row = 0; row < s->rows; row += batch) {
-    for (int64_t first = whole; first < s->length; first += STAGE) {
-      aim(b, job, s, row, first);
-      blend_staged(map, job, b, s, tm_min(STAGE, s->length - first), tm_min(batch, s->rows - row));
+  } else if (contiguous && s->length >= shortest) {
+    aim(b, job, s, 0, 0);
+    const int64_t bits = tm_address(b->out) | s->length * map->unit | s->row_stride[TM_OUT];
+    b->stream = s->stream && LANES * map->unit >= TM_WORD && bits % CACHE_LINE == 0;
+    blend_lines(map, job, b, s->length, s->rows, s->row_stride);
+  } else {
+    const int64_t batch = tm_max(1, STAGE / s->length);
+    for (int64_t row = 0; row < s->rows; row += batch) {
+      for (int64_t first = 0; first < s->length; first += STAGE) {
+        aim(b, job, s, row, first);
+        blend_staged(map, job, b, s, tm_min(STAGE, s->length - first),
+                     tm_min(batch, s->rows - row));
+      }
     }
   }
 }
 
-static void interlace_task(void *argument, int64_t begin, int64_t end) {
-  const tm_map *map = ((const tm_cpu_job *)argument)->map;
-  const tm_taps *taps = ((const tm_cpu_job *)argument)->taps;
-  const tm_walk *rows = ((const tm_cpu_job *)argument)->rows;
-  const tm_lines *lines = &taps->lines;
-  for (int64_t number = begin; number < end; number++) {
-    const tm_job job = tm_job_at(map, taps, number);
-    blend b = {0};
-    for (int64_t bundle = job.begin, stop = 0; bundle < job.end; bundle = stop) {
-      const int64_t row = tm_divide(bundle, &lines->bundles);
-      const int64_t start = row * lines->bundles.size;
-      stop = tm_min(job.end, start + lines->bundles.size);
-      const int64_t first = (bundle - start) * TM_BUNDLE;
-      const int64_t length = tm_min((stop - start) * TM_BUNDLE, lines->length) - first;
-      if (length <= 0) continue;
-      const int64_t index = row * lines->length + first;
-      sheet s = {.stride = lines->stride, .row_stride = rows->stride, .length = length, .rows = 1};
-      if (stop - bundle == lines->bundles.size) {
-        s.rows = tm_min(tm_divide(job.end, &lines->bundles) - row, tm_stretch(map, rows, index));
-        stop = start + s.rows * lines->bundles.size;
-      }
-      for (int i = 0; i <= (taps->backward ? TM_SAVED : TM_SOURCE); i++)
-        s.first.at[i] = tm_operand_at(map, i, index);
+/* The lines of a piece from `bundle` on, as far as they are evenly spaced. Advances `bundle`. */
+TM_INLINE sheet next_sheet(const tm_cpu_job *job, int64_t *bundle, int64_t end) {
+  const tm_lines *lines = &job->taps->lines;
+  const int64_t row = tm_divide(*bundle, &lines->bundles);
+  const int64_t start = row * lines->bundles.size;
+  const int64_t stop = tm_min(end, start + lines->bundles.size);
+  const int64_t first = (*bundle - start) * TM_BUNDLE;
+  const int64_t index = row * lines->length + first;
+  sheet s = {.stride = lines->stride,
+             .row_stride = job->rows->stride,
+             .length = tm_min((stop - start) * TM_BUNDLE, lines->length) - first,
+             .rows = 1,
+             .stream = job->stream};
+  if (stop - *bundle == lines->bundles.size)
+    s.rows = tm_min(tm_divide(end, &lines->bundles) - row, tm_stretch(job->map, job->rows, index));
+  *bundle = stop + (s.rows - 1) * lines->bundles.size;
+  for (int i = 0; s.length > 0 && i <= (job->taps->backward ? TM_SAVED : TM_SOURCE); i++)
+    s.first.at[i] = tm_operand_at(job->map, i, index);
+  return s;
+}
+
+/* Takes a piece of one group through all frames, fetching each frame's taps during the one before.
+ */
+static void blend_piece(const tm_cpu_job *cpu_job, int64_t n, int64_t g, int64_t piece) {
+  const tm_map *map = cpu_job->map;
+  const tm_taps *taps = cpu_job->taps;
+  const int64_t frames = taps->frames.size;
+  const int64_t first_job = ((n * taps->groups.size + g) * taps->pieces.size + piece) * frames;
+  const tm_split split = tm_split_offset(map, taps, n, g);
+  const tm_job whole = tm_job_of(taps, split, n, 0, g, piece);
+  double *products = taps->backward ? taps->products + 2 * first_job : NULL;
+  if (products) memset(products, 0, 2 * (size_t)frames * sizeof *products);
+  for (int64_t bundle = whole.begin; bundle < whole.end;) {
+    const sheet s = next_sheet(cpu_job, &bundle, whole.end);
+    for (int64_t t = 0; s.length > 0 && t < frames; t++) {
+      const tm_job job = tm_job_of(taps, split, n, t, g, piece);
+      const int64_t step = taps->stride[TM_SOURCE][1];
+      blend b = {.ahead = {step, step, taps->stride[TM_SAVED][1]}};
       blend_sheet(map, &job, &b, &s);
-    }
-    for (int k = 0; taps->backward && k < 2; k++) {
-      for (int lane = 0; lane < LANES; lane++) b.sum[k] += b.vector_sum[k][lane];
-      taps->products[2 * number + k] = b.sum[k];
+      for (int k = 0; products && k < 2; k++) {
+        for (int lane = 0; lane < LANES; lane++) b.sum[k] += b.vector_sum[k][lane];
+        products[2 * t + k] += b.sum[k];
+      }
     }
   }
+}
+
+/* An item is a piece of a group. Groups go fastest, since they may share the piece's lines. */
+static void interlace_task(void *argument, int64_t begin, int64_t end) {
+  const tm_cpu_job *job = argument;
+  for (int64_t item = begin; item < end; item++) {
+    int64_t n = item;
+    const int64_t g = tm_next_digit(&n, &job->taps->groups);
+    const int64_t piece = tm_next_digit(&n, &job->taps->pieces);
+    blend_piece(job, n, g, piece);
+  }
+  if (job->stream) finish_streaming();
 }
 
 #endif

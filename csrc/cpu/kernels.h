@@ -1,11 +1,11 @@
 /* Defines the table TM_KERNELS for the register width TM_VECTOR. */
-#include "cpu/inplace.h"
 #include "cpu/interlace.h"
 #include "cpu/lines.h"
 #include "cpu/runs.h"
 #include "cpu/slabs.h"
+#include "cpu/slide.h"
 #include "cpu/sums.h"
 #include "cpu/tiles.h"
 
-const tm_cpu_kernels TM_KERNELS = {runs_task,  inplace_task,   lines_task, slabs_task,
+const tm_cpu_kernels TM_KERNELS = {runs_task,  slide_task,     lines_task, slabs_task,
                                    tiles_task, interlace_task, sums_task};

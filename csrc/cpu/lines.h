@@ -6,6 +6,8 @@
 
 enum { UNROLL = 4, STAGE = 256 }; /* vectors per dtype decision, and elements per gathered block */
 
+enum { LINE_AHEAD = TM_AHEAD_BYTES / 2 }; /* for each of the two inputs */
+
 /* Where each operand's line starts, or NULL. */
 typedef struct {
   char *at[TM_OPERANDS];
@@ -17,6 +19,7 @@ typedef struct {
   const int64_t *stride, *row_stride;
   int64_t length, rows;
   bool stream;
+  int64_t ahead[TM_RESIDUAL + 1]; /* from the source and the residual to what is fetched */
 } sheet;
 
 static void combine_scalars(const tm_map *map, const sheet *s) {
@@ -36,27 +39,30 @@ typedef struct {
   tm_dtype dtype;
   bool varies;
   float constant;
+  int64_t ahead;
 } term;
 
-TM_INLINE term make_term(const char *at, tm_dtype dtype, int64_t stride) {
-  return (term){at, dtype, stride != 0, at && !stride ? (float)tm_load_real(at, dtype) : 0};
+TM_INLINE term make_term(const char *at, tm_dtype dtype, int64_t stride, int64_t ahead) {
+  return (term){at, dtype, stride != 0, at && !stride ? (float)tm_load_real(at, dtype) : 0, ahead};
 }
 
-TM_INLINE void load_term(floats *values, int count, const term *t, int64_t first) {
-  const int64_t size = t->dtype == TM_FLOAT32 ? 4 : 2;
-  for (int64_t at = 0; t->varies && count > 1 && at < size * count * LANES; at += CACHE_LINE)
-    prefetch(t->at, first * size + at + AHEAD_BYTES);
+TM_INLINE void load_vectors(floats *values, int count, const term *t, int64_t first, tm_dtype dtype,
+                            bool fetch) {
+  const char *from = t->at + first * tm_dtype_size(dtype);
+  const int64_t step = (int64_t)LANES * tm_dtype_size(dtype);
+  for (int64_t at = 0; fetch && at < count * step; at += CACHE_LINE) prefetch(from, at + t->ahead);
+  for (int v = 0; v < count; v++) values[v] = load_floats(from + v * step, dtype);
+}
+
+TM_INLINE void load_term(floats *values, int count, const term *t, int64_t first, bool fetch) {
   if (!t->varies) {
     for (int v = 0; v < count; v++) values[v] = t->constant - (floats){0};
   } else if (t->dtype == TM_FLOAT32) {
-    for (int v = 0; v < count; v++)
-      values[v] = load_floats(t->at + 4 * (first + (int64_t)v * LANES), TM_FLOAT32);
+    load_vectors(values, count, t, first, TM_FLOAT32, fetch);
   } else if (t->dtype == TM_BFLOAT16) {
-    for (int v = 0; v < count; v++)
-      values[v] = load_floats(t->at + 2 * (first + (int64_t)v * LANES), TM_BFLOAT16);
+    load_vectors(values, count, t, first, TM_BFLOAT16, fetch);
   } else {
-    for (int v = 0; v < count; v++)
-      values[v] = load_floats(t->at + 2 * (first + (int64_t)v * LANES), TM_FLOAT16);
+    load_vectors(values, count, t, first, TM_FLOAT16, fetch);
   }
 }
 
@@ -65,10 +71,13 @@ TM_INLINE void store_value(char *to, tm_dtype dtype, floats value, bool stream) 
     store_floats(to, dtype, value);
     return;
   }
-  word words[TM_VECTOR / TM_WORD];
-  store_floats((char *)words, dtype, value);
-  for (int64_t i = 0; i < LANES * tm_dtype_size(dtype) / TM_WORD; i++)
-    stream_word(to + i * TM_WORD, words[i]);
+  vector packed = (vector)value;
+  if (dtype == TM_FLOAT32) {
+    stream_words(to, packed, TM_VECTOR);
+  } else {
+    store_floats((char *)&packed, dtype, value);
+    stream_words(to, packed, TM_VECTOR / 2);
+  }
 }
 
 TM_INLINE void store_values(char *to, tm_dtype dtype, const floats *values, int count,
@@ -90,17 +99,17 @@ TM_INLINE void combine_step(char *out, tm_dtype dtype, const term *terms, int64_
                             bool stream) {
   floats values[UNROLL];
   floats other[UNROLL];
-  load_term(values, count, &terms[TM_SOURCE], first);
+  load_term(values, count, &terms[TM_SOURCE], first, true);
   if (terms[TM_SCALE].at) {
-    load_term(other, count, &terms[TM_SCALE], first);
+    load_term(other, count, &terms[TM_SCALE], first, false);
     for (int v = 0; v < count; v++) values[v] *= other[v];
   }
   if (terms[TM_BIAS].at) {
-    load_term(other, count, &terms[TM_BIAS], first);
+    load_term(other, count, &terms[TM_BIAS], first, false);
     for (int v = 0; v < count; v++) values[v] += other[v];
   }
   if (terms[TM_RESIDUAL].at) {
-    load_term(other, count, &terms[TM_RESIDUAL], first);
+    load_term(other, count, &terms[TM_RESIDUAL], first, true);
     for (int v = 0; v < count; v++) values[v] += other[v];
   }
   store_values(out, dtype, values, count, first, stream);
@@ -110,13 +119,15 @@ TM_INLINE void combine_step(char *out, tm_dtype dtype, const term *terms, int64_
  * its neighbour, which is harmless since no operand is the output. */
 static void combine_vectors(const tm_map *map, const sheet *s) {
   term terms[TM_OPERANDS];
+#pragma GCC unroll 4
   for (int i = TM_SOURCE; i < TM_OPERANDS; i++)
-    terms[i] = make_term(s->first.at[i], map->dtype[i], s->stride[i]);
+    terms[i] =
+        make_term(s->first.at[i], map->dtype[i], s->stride[i], i <= TM_RESIDUAL ? s->ahead[i] : 0);
   char *out = s->first.at[TM_OUT];
   const tm_dtype dtype = map->dtype[TM_OUT];
   const int64_t count = s->length;
   const bool may_stream = s->stream && LANES * map->unit >= TM_WORD && count % LANES == 0 &&
-                          count * map->unit >= STREAM_RUN;
+                          (count * map->unit >= STREAM_RUN || count * map->unit % CACHE_LINE == 0);
   for (int64_t row = 1;; row++) {
     const bool stream = may_stream && tm_address(out) % TM_WORD == 0;
     int64_t first = 0;
@@ -126,9 +137,11 @@ static void combine_vectors(const tm_map *map, const sheet *s) {
       combine_step(out, dtype, terms, tm_min(first, count - LANES), 1, stream);
     if (row == s->rows) return;
     out += s->row_stride[TM_OUT];
+#pragma GCC unroll 4
     for (int i = TM_SOURCE; i < TM_OPERANDS; i++)
       if (terms[i].at && s->row_stride[i])
-        terms[i] = make_term(terms[i].at + s->row_stride[i], map->dtype[i], s->stride[i]);
+        terms[i] =
+            make_term(terms[i].at + s->row_stride[i], map->dtype[i], s->stride[i], terms[i].ahead);
   }
 }
 
@@ -160,9 +173,11 @@ static void stage_operand(char *stage, char *at, const sheet *s, int operand, in
   const int64_t count = across ? rows : length;
   for (int64_t p = 0; p < passes; p++) {
     if (operand == TM_OUT) {
-      copy_strided(at + p * far, near, stage + p * stage_far, stage_near, bytes, count);
+      copy_strided(at + p * far, stage + p * stage_far, (step){near, stage_near}, bytes, count,
+                   false);
     } else {
-      copy_strided(stage + p * stage_far, stage_near, at + p * far, near, bytes, count);
+      copy_strided(stage + p * stage_far, at + p * far, (step){stage_near, near}, bytes, count,
+                   false);
     }
   }
 }
@@ -185,11 +200,19 @@ static void combine_staged(const tm_map *map, const sheet *s, int64_t row, int64
     if (i == TM_OUT) {
       out = l.at[i];
     } else {
+      if (i <= TM_RESIDUAL && s->stride[i] <= CACHE_LINE)
+        fetch_runs(l.at[i], s->ahead[i], s->row_stride[i], length * s->stride[i], rows);
       stage_operand(stage[i], l.at[i], s, i, size, length, rows);
     }
     l.at[i] = stage[i];
   }
-  const sheet staged = {l, stride, stride, rows * length, 1, s->stream && !out};
+  const sheet staged = {l,
+                        stride,
+                        stride,
+                        rows * length,
+                        1,
+                        s->stream && !out,
+                        {0, s->ahead[TM_SOURCE], s->ahead[TM_RESIDUAL]}};
   (staged.length < LANES || needs_scalars(map, stride) ? combine_scalars
                                                        : combine_vectors)(map, &staged);
   if (out) stage_operand(stage[TM_OUT], out, s, TM_OUT, map->unit, length, rows);
@@ -239,13 +262,23 @@ static void join_rows(sheet *s, const tm_cpu_job *job, int64_t index, int64_t ro
   s->row_stride = outer->stride;
 }
 
+/* Sets how far ahead each operand is fetched: along its line, or where lines lie apart, in the same
+ * place of a later one. */
+static void aim_fetches(sheet *s) {
+  for (int i = TM_SOURCE; i <= TM_RESIDUAL; i++) {
+    const int64_t bytes = s->length * s->stride[i];
+    const bool apart = bytes && bytes < LINE_AHEAD && s->row_stride[i] != bytes;
+    s->ahead[i] = apart ? tm_ceil_div(LINE_AHEAD, bytes) * s->row_stride[i] : LINE_AHEAD;
+  }
+}
+
 static void lines_task(void *argument, int64_t begin, int64_t end) {
   const tm_cpu_job *job = argument;
   const tm_map *map = job->map;
   const int64_t length = job->lines->length;
-  end = tm_min(end * job->col_block, job->lines->rows * length);
+  end = tm_min(end * job->batch, job->lines->rows * length);
   const int64_t whole_end = tm_divide(end, &job->rows->below);
-  for (int64_t index = begin * job->col_block; index < end;) {
+  for (int64_t index = begin * job->batch; index < end;) {
     const int64_t row = tm_divide(index, &job->rows->below);
     sheet s = {.stride = job->lines->stride,
                .row_stride = job->rows->stride,
@@ -261,6 +294,7 @@ static void lines_task(void *argument, int64_t begin, int64_t end) {
       zero_sheet(map, &s);
     } else {
       s.first.at[TM_SOURCE] += source;
+      aim_fetches(&s);
       combine_sheet(map, &s);
     }
     index += s.rows * s.length;

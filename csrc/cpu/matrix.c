@@ -1,23 +1,34 @@
 /* Deals a move's axes into columns and rows for the slab and tile kernels. No coordinate may depend
  * on both, so that a table of column offsets holds for every row. */
+#include "cpu/matrix.h"
+
 #include <string.h>
 
-#include "cpu/job.h"
+#include "core/runs.h"
 
 enum {
   MIN_PATTERN = 256, /* bytes of columns that outweigh the step to the next row */
   MIN_ROWS = 8,      /* rows that repay building the pattern */
-  CACHE_LINE = 64,
+  FEW_PATTERNS = 4,
   MAX_INTERLEAVE = 16,
   NEAR_BYTES = 1024, /* reading across such gaps in one pass was 1.5 times as fast as in two */
+  FEW_STREAMS = 4,   /* slabs interleave so many twice as fast as tiles */
   /* Wide elements from fewer source lines than this gave 50-110% in slabs and 20-40% in tiles. */
   WIDE_UNIT = 8,
-  MANY_STREAMS = 32
+  MANY_STREAMS = 32,
+  TILE_BYTES = 64 << 10, /* 32 to 128 KiB were within 2 points */
+  /* The contiguous source of a tile's column. Arithmetic wants long rows instead. */
+  TILE_SOURCE_BYTES = 1024,
+  ARITHMETIC_SOURCE_BYTES = 128
 };
 
 typedef uint64_t axis_set;
 
 static bool has(axis_set set, int axis) { return set >> axis & 1; }
+
+static int source_unit(const tm_move *move) {
+  return move->arithmetic ? tm_dtype_size(move->dtype[TM_SOURCE]) : move->unit;
+}
 
 /* Adds every axis that shares a coordinate with one in the set. */
 static axis_set close_set(const tm_move *move, axis_set set) {
@@ -38,19 +49,30 @@ static int64_t volume_of(const tm_move *move, axis_set set) {
   return volume;
 }
 
-/* Puts the columns first, and the rows after them in `row_order` (NULL: as they are). */
-static int reorder(tm_move *move, axis_set cols, const int *row_order) {
+/* Puts the columns first, and the rows after them in the source's order. */
+static int reorder(tm_move *move, axis_set cols) {
+  int order[TM_AXIS_ROOM];
+  tm_source_order(move, order);
   tm_axis old[TM_AXIS_ROOM];
   memcpy(old, move->axis, (size_t)move->axes * sizeof *old);
   tm_axis *next = move->axis;
   for (int i = 0; i < move->axes; i++)
     if (has(cols, i)) *next++ = old[i];
   const int count = (int)(next - move->axis);
-  for (int place = 0; place < move->axes; place++) {
-    const int i = row_order ? row_order[place] : place;
-    if (!has(cols, i)) *next++ = old[i];
-  }
+  for (int place = 0; place < move->axes; place++)
+    if (!has(cols, order[place])) *next++ = old[order[place]];
   return count;
+}
+
+bool tm_follow_source(tm_move *move, int row_axes) {
+  int order[TM_AXIS_ROOM];
+  tm_source_order(move, order);
+  int kept = row_axes;
+  for (int place = 0; place < move->axes && order[place] <= kept; place++)
+    kept += order[place] == kept;
+  if (kept == move->axes || tm_volume(move, kept) * move->unit < CACHE_LINE) return false;
+  reorder(move, ((axis_set)1 << kept) - 1);
+  return true;
 }
 
 /* How many indices of a long plain axis to take, `bytes` each: a divisor of its size that gives
@@ -61,9 +83,9 @@ static int64_t choose_share(int64_t size, int64_t bytes, int64_t target) {
   for (int64_t n = tm_ceil_div(least, 2); n <= 4 * least; n++) {
     if (size % n) continue;
     share = n;
-    if (n >= least && n * bytes % TM_WORD == 0) break;
+    if (n >= least && n * bytes % CACHE_LINE == 0) break;
   }
-  return share ? share : tm_round_up(least, TM_WORD / tm_alignment(bytes));
+  return share ? share : tm_round_up(least, CACHE_LINE / tm_alignment(bytes));
 }
 
 /* The columns of a slab. Of axis `cut`, unless that is negative, they have only a share. */
@@ -93,10 +115,15 @@ static void add_neighbours(const tm_move *move, columns *c, int64_t near, int64_
 
 /* Takes about `target` bytes of the output's innermost axes, and those that interleave with them in
  * the source, so that its lines are read only once. */
-static columns choose_columns(const tm_move *move, int64_t target) {
+static columns choose_columns(const tm_move *move, tm_slab_kind kind, int64_t target) {
   columns c = {.cut = -1};
   int64_t stretch = move->unit;
-  for (int i = 0; i < move->axes && c.cut < 0; i++) {
+  int first = 0;
+  for (int i = 0; kind == TM_HELD_SLAB && i < move->axes; i++)
+    if (!tm_is_plain(move, &move->axis[i])) first = i + 1;
+  c.set = ((axis_set)1 << first) - 1;
+  stretch *= tm_volume(move, first);
+  for (int i = first; i < move->axes && c.cut < 0; i++) {
     const int64_t bytes = volume_of(move, c.set) * move->unit;
     const int64_t size = move->axis[i].size;
     if (bytes >= target && stretch >= TM_WORD) break;
@@ -112,33 +139,69 @@ static columns choose_columns(const tm_move *move, int64_t target) {
   return c;
 }
 
-int tm_plan_cpu_slabs(tm_move *move, tm_move *rest, bool *split, bool forced) {
-  /* Columns that overflow one pattern take several passes over the source. */
-  columns c = choose_columns(move, MIN_PATTERN);
-  for (int64_t target = MIN_PATTERN / 2;
-       target >= 2L * TM_WORD && count_of(move, &c, c.set) > tm_pattern_cols(move->unit);
-       target /= 2)
-    c = choose_columns(move, target);
-  const axis_set cols = c.set;
-  const int cut = c.cut;
-  if (!cols || (!forced && tm_volume(move, move->axes) / count_of(move, &c, cols) < MIN_ROWS))
-    return 0;
-  if (cut < 0) return reorder(move, cols, NULL);
-
-  const int64_t whole = move->axis[cut].size / c.share * c.share;
-  *split = whole < move->axis[cut].size;
-  if (*split) {
-    *rest = *move;
-    tm_narrow_axis(rest, cut, whole, move->axis[cut].size - whole);
-    tm_narrow_axis(move, cut, 0, whole);
-  }
-  tm_split_axis(move, cut, c.share);
-  const axis_set inner = ((axis_set)2 << cut) - 1;
-  return reorder(move, (cols & inner) | (cols & ~inner) << 1, NULL);
+/* Starts the plan of a move whose columns are the axes in `cols`. */
+static void start_plan(tm_matrix *matrix, tm_move *move, axis_set cols) {
+  *matrix = (tm_matrix){
+      .col_axes = reorder(move, cols), .unit = source_unit(move), .arithmetic = move->arithmetic};
+  matrix->cols = tm_volume(move, matrix->col_axes);
+  matrix->rows = tm_volume(move, move->axes) / matrix->cols;
+  for (int i = 0; i < matrix->col_axes; i++)
+    matrix->col_coords |= tm_affected(move, &move->axis[i]);
 }
 
-int tm_plan_cpu_tiles(tm_move *move, bool forced) {
-  const int unit = move->arithmetic ? tm_dtype_size(move->dtype[TM_SOURCE]) : move->unit;
+/* Cuts `count` into the fewest blocks of at most `most`, evenly, in multiples of `grain`. */
+static int64_t even_block(int64_t count, int64_t most, int64_t grain) {
+  return tm_min(most, tm_round_up(tm_ceil_div(count, tm_ceil_div(count, most)), grain));
+}
+
+/* Splits off the columns' share of their cut axis. Returns whether a remainder went to `rest`. */
+static bool split_share(tm_move *move, columns *c, tm_move *rest) {
+  const int64_t size = move->axis[c->cut].size;
+  const int64_t left = size % c->share;
+  if (left) {
+    *rest = *move;
+    tm_narrow_axis(rest, c->cut, size - left, left);
+    tm_narrow_axis(move, c->cut, 0, size - left);
+  }
+  tm_split_axis(move, c->cut, c->share);
+  const axis_set inner = ((axis_set)2 << c->cut) - 1;
+  c->set = (c->set & inner) | (c->set & ~inner) << 1;
+  return left;
+}
+
+bool tm_plan_cpu_slabs(const tm_context *context, tm_matrix *matrix, tm_move *move,
+                       tm_slab_kind kind, tm_move *rest) {
+  /* Columns that overflow one pattern take several passes over the source. */
+  const int64_t most = tm_min(TM_PATTERN_COLS, TM_PATTERN_BYTES / move->unit);
+  columns c = choose_columns(move, kind, MIN_PATTERN);
+  for (int64_t target = MIN_PATTERN / 2;
+       kind == TM_ANY_SLAB && target >= 2L * TM_WORD && count_of(move, &c, c.set) > most;
+       target /= 2)
+    c = choose_columns(move, kind, target);
+  const int64_t count = count_of(move, &c, c.set);
+  if (!c.set || (kind != TM_ANY_SLAB && count > most * (kind == TM_HELD_SLAB ? 1 : FEW_PATTERNS)))
+    return false;
+  if (!context->tuning.kernel && tm_volume(move, move->axes) / count < MIN_ROWS) return false;
+
+  const bool split = c.cut >= 0 && split_share(move, &c, rest);
+  start_plan(matrix, move, c.set);
+  matrix->split = split;
+  matrix->in_place = kind == TM_HELD_SLAB;
+  matrix->col_block = even_block(count, most, CACHE_LINE);
+  matrix->row_block = tm_ceil_div(tm_chunk_target(context), matrix->col_block * move->unit);
+  return true;
+}
+
+/* The side, in whole squares, that makes a tile of about TILE_BYTES with the `other`. */
+static int64_t tile_side(const tm_matrix *matrix, int64_t count, int64_t other) {
+  const int64_t square = CACHE_LINE / matrix->unit;
+  const int64_t most = tm_clamp(TILE_BYTES / matrix->unit / other & -square, square, TM_TILE_SIDE);
+  return even_block(count, most, square);
+}
+
+/* The axes that would be a tile's columns, if any. */
+static axis_set tile_columns(const tm_move *move, bool forced) {
+  const int unit = source_unit(move);
   int order[TM_AXIS_ROOM];
   tm_source_order(move, order);
   if (move->axes < 2 || order[0] == 0) return 0;
@@ -146,10 +209,10 @@ int tm_plan_cpu_tiles(tm_move *move, bool forced) {
   /* The columns are contiguous in the output, and stop short of the source's first word. */
   axis_set inner_rows = 0;
   int64_t reach = unit;
-  for (int place = 0; order[place] != 0 && reach < TM_WORD; place++) {
+  for (int place = 0; order[place] != 0; place++) {
     if (tm_source_stride(move, &move->axis[order[place]]) != reach) break;
+    if (reach < TM_WORD) inner_rows |= (axis_set)1 << order[place];
     reach *= move->axis[order[place]].size;
-    inner_rows |= (axis_set)1 << order[place];
   }
   inner_rows |= (axis_set)1 << order[0];
   axis_set cols = 0;
@@ -162,9 +225,23 @@ int tm_plan_cpu_tiles(tm_move *move, bool forced) {
   }
   if (!cols || (move->arithmetic && !tm_is_plain(move, move->axis))) return 0;
   if (!forced && (reach < TM_WORD || width * unit < TM_WORD)) return 0;
+  if (!forced && !move->arithmetic && unit < TM_WORD &&
+      (reach <= (int64_t)FEW_STREAMS * unit || width * unit == TM_WORD))
+    return 0;
   /* Wide elements need no shuffles, so only the cache makes a tile worth its two steps. */
   if (!forced && !move->arithmetic && unit >= WIDE_UNIT &&
       (width < MANY_STREAMS || tm_source_stride(move, move->axis) < 2L * CACHE_LINE))
     return 0;
-  return reorder(move, cols, order);
+  return cols;
+}
+
+bool tm_plan_cpu_tiles(tm_matrix *matrix, tm_move *move, bool forced) {
+  const axis_set cols = tile_columns(move, forced);
+  if (!cols) return false;
+  start_plan(matrix, move, cols);
+  const int64_t reach = move->arithmetic ? ARITHMETIC_SOURCE_BYTES : TILE_SOURCE_BYTES;
+  const int64_t height = tm_min(tm_min(matrix->rows, TM_TILE_SIDE), reach / matrix->unit);
+  matrix->col_block = tile_side(matrix, matrix->cols, height);
+  matrix->row_block = tile_side(matrix, matrix->rows, matrix->col_block);
+  return true;
 }

@@ -1,149 +1,145 @@
-/* The run kernel: copies contiguous runs, a stretch of like rows at a time. */
+/* The run kernel: copies contiguous runs, or holds them in a buffer on their way back in place. */
 #ifndef TM_CPU_RUNS_H
 #define TM_CPU_RUNS_H
 
-#include "cpu/copy.h"
+#include "cpu/queue.h"
+#include "cpu/tape.h"
 
-enum { ROW_BATCH_BYTES = 2048 }; /* rows copied piece by piece while their lines are in flight */
+enum {
+  SHIFTED_ROW = 512, /* the longest row that copy_shifted_rows takes, and its most bytes in all */
+  SHIFTED_BYTES = 2048,
+  PART_BYTES = 1024, /* of a long run in one errand; 512 gave the same */
+  BATCH_BYTES = 2048 /* of short rows in one errand: 8 points over 1024 where they have groups */
+};
 
-typedef enum { SOURCE_TO_OUT, SOURCE_TO_BUFFER, BUFFER_TO_OUT } route;
-
-typedef struct {
-  char *to;
-  const char *from; /* NULL: fill */
-  int64_t bytes;
-} run;
-
-typedef struct {
-  int64_t to, from;
-} step;
-
-/* Makes one run of rows that touch on both sides. Returns how many rows are left. */
-TM_INLINE int64_t join_touching(run *pieces, int piece_count, int64_t count, step by) {
-  if (piece_count != 1 || pieces->bytes != by.to || (pieces->from && pieces->bytes != by.from))
-    return count;
-  pieces->bytes *= count;
-  return 1;
-}
-
-/* Copies `count` rows that each have these runs. */
-static void copy_rows(run *pieces, int piece_count, int64_t count, step by, const fill_block *fill,
-                      const char *out, bool stream) {
-  count = join_touching(pieces, piece_count, count, by);
-  int64_t batch = count;
-  if (piece_count > 1 && count > 1) batch = tm_ceil_div(ROW_BATCH_BYTES, by.to);
-  for (int64_t first = 0; first < count; first += batch) {
-    const int64_t rows = tm_min(batch, count - first);
-    for (const run *r = pieces; r < pieces + piece_count; r++) {
-      char *to = r->to + first * by.to;
-      if (!r->from) {
-        fill_strided(to, by.to, fill, out, r->bytes, rows);
-      } else if (stream && r->bytes >= STREAM_RUN) {
-        for (int64_t i = 0; i < rows; i++)
-          stream_bytes(to + i * by.to, r->from + (first + i) * by.from, r->bytes);
-      } else {
-        copy_strided(to, by.to, r->from + first * by.from, by.from, r->bytes, rows);
-      }
-    }
-  }
-}
-
-/* Bytes [begin, end) of the tape of rows. The buffer holds them from its start. */
+/* What a thread needs to move spans of the tape of rows. */
 typedef struct {
   const tm_cpu_job *job;
-  int64_t begin, end;
-  route way;
-  char *buffer;
-} tape;
+  fill_block fill;
+  queue queue;
+} mover;
 
-/* Writes the runs of a row to `found`, and returns how many there are. Lowers `count` to the number
- * of rows that repeat them. */
-TM_INLINE int find_runs(const tape *t, int64_t row, int64_t *count, run *found) {
-  const tm_map *map = t->job->map;
-  const tm_runs *runs = t->job->runs;
-  const int64_t start = row * runs->pitch.size;
-  const int64_t index = row * runs->line;
-  char *out = runs->dense ? map->data[TM_OUT] + start : tm_operand_at(map, TM_OUT, index);
-  run *r = found;
-  for (int p = 0; p < (t->way == BUFFER_TO_OUT ? 1 : runs->pieces); p++) {
-    const tm_piece piece = t->way == BUFFER_TO_OUT ? (tm_piece){0, runs->pitch.size, index}
-                                                   : tm_piece_at(map, runs, row, p);
-    const int64_t low = tm_max(piece.begin, t->begin - start);
-    const int64_t high = tm_min(piece.end, t->end - start);
-    if (low >= high) continue;
-    /* Each group has its own shift, so its stretch may end sooner. */
-    if (*count > 1 && (r == found || map->groups))
-      *count = tm_min(*count, tm_stretch(map, t->job->rows, piece.index));
-    r->bytes = high - low;
-    r->to = t->way == SOURCE_TO_BUFFER ? t->buffer + (start + low - t->begin) : out + low;
-    if (t->way == BUFFER_TO_OUT) {
-      r->from = t->buffer + (start + low - t->begin);
+static void start_mover(mover *m, const tm_cpu_job *job) {
+  m->job = job;
+  m->queue.head = m->queue.tail = 0;
+  m->queue.fetched = 0;
+  make_fill(&m->fill, job->map);
+}
+
+/* Memory is fastest when it is read in sequence, whatever that does to the stores. */
+TM_INLINE void sort_by_source(run *list, int count) {
+  for (int i = 1; i < count; i++) {
+    const run next = list[i];
+    run *r = list + i;
+    for (; r > list && tm_address(r[-1].from) > tm_address(next.from); r--) *r = r[-1];
+    *r = next;
+  }
+}
+
+TM_INLINE int flags_of(const tm_cpu_job *job, route way, const run *r, step by) {
+  const int source = r->from && way != BUFFER_TO_OUT ? FETCH_FROM : 0;
+  if (way == SOURCE_TO_BUFFER) return source;
+  if (job->runs->order != TM_COPY) return source | (way == SOURCE_TO_OUT ? FETCH_TO : 0);
+  const bool lines = (tm_address(r->to) | r->bytes | by.to) % CACHE_LINE == 0;
+  return source | (job->stream && (lines || r->bytes >= STREAM_RUN) ? STREAM
+                   : job->runs->dense                               ? 0
+                                                                    : FETCH_TO);
+}
+
+/* Queues a run in parts that end on the output's cache lines. */
+TM_INLINE void queue_run(mover *m, errand e, int64_t bytes, bool filled) {
+  for (int64_t done = 0; done < bytes; done += e.bytes) {
+    const int64_t part = PART_BYTES + (-tm_address(e.to) & (CACHE_LINE - 1));
+    e.bytes = (int)tm_min(bytes - done, part);
+    if (m->job->cached) {
+      copy_strided(e.to, e.from, e.by, e.bytes, e.count, false);
     } else {
-      const int64_t source = tm_source_offset(map, TM_ALL_COORDS, piece.index);
-      r->from = source < 0 ? NULL : map->data[TM_SOURCE] + source + (low - piece.begin);
+      enqueue(&m->queue, e);
     }
-    r++;
+    e.to += e.bytes;
+    e.from += filled ? (done + e.bytes) % TM_WORD - done % TM_WORD : e.bytes;
   }
-  return (int)(r - found);
 }
 
-/* What one step of a walk over `rows` rows adds to a run's addresses. */
-TM_INLINE step step_of(const tape *t, const int64_t *stride, int64_t rows) {
-  const int64_t along_tape = rows * t->job->runs->pitch.size;
-  return (step){t->way == SOURCE_TO_BUFFER ? along_tape : stride[TM_OUT],
-                t->way == BUFFER_TO_OUT ? along_tape : stride[TM_SOURCE]};
-}
-
-/* Adds the runs of `rows` like rows to a list, joined where they touch, and returns its length. */
-TM_INLINE int append_rows(run *list, int used, run *pieces, int piece_count, int64_t rows,
-                          step by) {
-  rows = join_touching(pieces, piece_count, rows, by);
-  for (int64_t i = 0; i < rows; i++) {
+/* Copies `count` rows of `bytes` that each have these runs. Short rows go several at once, a run at
+ * a time. */
+static void copy_rows(mover *m, route way, run *pieces, int piece_count, int64_t count, step by,
+                      int64_t bytes) {
+  const char *fill = fill_at(&m->fill, m->job->map->data[TM_OUT]);
+  count = join_touching(pieces, piece_count, count, by);
+  const int64_t room = tm_clamp((int64_t)piece_count * PART_BYTES, BATCH_BYTES, TM_AHEAD_BYTES);
+  const int64_t batch = count > 1 && bytes < room ? room / bytes : 1;
+  if (!m->job->cached) sort_by_source(pieces, piece_count);
+  for (int64_t first = 0; first < count; first += batch) {
     for (const run *r = pieces; r < pieces + piece_count; r++) {
-      const run next = {r->to + i * by.to, r->from ? r->from + i * by.from : NULL, r->bytes};
-      run *last = list + used - (used > 0);
-      if (used && next.to == last->to + last->bytes &&
-          next.from == (last->from ? last->from + last->bytes : NULL)) {
-        last->bytes += next.bytes;
-      } else {
-        list[used++] = next;
-      }
+      const errand e = {.to = r->to + first * by.to,
+                        .from = r->from ? r->from + first * by.from : fill,
+                        .by = {by.to, r->from ? by.from : 0},
+                        .count = (int)tm_min(batch, count - first),
+                        .flags = flags_of(m->job, way, r, by)};
+      queue_run(m, e, r->bytes, !r->from);
     }
   }
-  return used;
 }
 
-/* The same as find_runs for a whole period of rows. */
-static int find_period(const tape *t, int64_t first, int64_t *count, run *found) {
-  const tm_cpu_job *job = t->job;
-  const tm_walk *outer = job->rows + 1;
-  const step by = step_of(t, job->rows->stride, 1);
-  int used = 0;
-  for (int64_t row = first, rows = 0; row < first + job->period; row += rows) {
-    run pieces[TM_MAX_GROUPS];
-    rows = job->period;
-    const int piece_count = find_runs(t, row, &rows, pieces);
-    /* The last row of a stretch is the first to reach a coordinate's next edge. */
-    const int asked =
-        !outer->apart && job->map->groups ? job->runs->pieces : row == first || !outer->apart;
-    for (int p = 0; p < asked; p++) {
-      const int64_t index = tm_piece_at(job->map, job->runs, row + rows - 1, p).index;
-      *count = tm_min(*count, tm_stretch(job->map, outer, index));
-    }
-    used = append_rows(found, used, pieces, piece_count, rows, by);
+/* Copies short rows that each take their one shift from a table. A row is laid between two copies
+ * of itself, or of the fill, and cut out again, so that no size depends on the shift: mispredicted
+ * sizes cost several times the copy. */
+static void copy_shifted_rows(mover *m, int64_t row, int64_t count) {
+  const tm_map *map = m->job->map;
+  const tm_runs *runs = m->job->runs;
+  const int64_t *stride = m->job->rows->stride;
+  const int64_t bytes = runs->pitch.size;
+  const int64_t size = map->cell[0].coord.extent;
+  const bool wraps = map->cell[0].coord.period;
+  const tm_cell *table = &map->cell[map->cell[0].coord.first_table];
+  const char *entry = table->table.data + tm_evaluate(map, table->table.offset, row * runs->line);
+  char *to = tm_operand_at(map, TM_OUT, row * runs->line);
+  const char *from = tm_operand_at(map, TM_SOURCE, row * runs->line);
+  char laid[3 * SHIFTED_BYTES];
+  fetch_runs(from, 2 * count * stride[TM_SOURCE], stride[TM_SOURCE], bytes, count);
+  for (int side = 0; side < 3; side++) {
+    const bool filled = !wraps && side != 1;
+    copy_strided(laid + side * bytes, filled ? fill_at(&m->fill, map->data[TM_OUT]) : from,
+                 (step){3 * bytes, filled ? 0 : stride[TM_SOURCE]}, bytes, count, false);
   }
-  return used;
+  const int64_t step_bytes = (map->reverse ? 1 : -1) * runs->block * map->unit;
+  const int64_t entry_stride = m->job->rows->table_stride;
+  const int64_t to_stride = stride[TM_OUT];
+  const bool wide = table->table.wide;
+  for (int64_t i = 0; i < count; i++) {
+    const char *at = entry + i * entry_stride;
+    int64_t shift = wide ? *(const int64_t *)at : *(const int32_t *)at;
+    if (wraps && (uint64_t)shift + (uint64_t)size > 2 * (uint64_t)size) shift %= size;
+    shift = tm_clamp(shift, -size, size);
+    copy_bytes(to + i * to_stride, laid + (3 * i + 1) * bytes + shift * step_bytes, bytes, false);
+  }
 }
 
-static void move_tape(const tape *t, const fill_block *fill) {
-  const tm_cpu_job *job = t->job;
+static void move_span(mover *m, tm_range span, route way, char *buffer) {
+  const tm_cpu_job *job = m->job;
+  const tape *t = &(tape){job, span.begin, span.end, way, buffer};
+  if (way == BUFFER_TO_OUT && job->runs->dense) {
+    run whole = {job->map->data[TM_OUT] + span.begin, buffer, span.end - span.begin};
+    copy_rows(m, way, &whole, 1, 1, (step){0}, whole.bytes);
+    return;
+  }
   const int64_t pitch = job->runs->pitch.size;
   const int64_t whole_end = tm_divide(t->end, &job->runs->pitch);
-  const bool stream = job->stream && job->runs->order == TM_COPY;
+  const bool shifted = job->rows->table_stride && job->map->coords == 1 &&
+                       job->map->first_group == 2 && !job->map->cell[0].coord.offset &&
+                       job->runs->cut_coord != TM_PLAIN && pitch <= SHIFTED_ROW;
   for (int64_t row = tm_divide(t->begin, &job->runs->pitch); row * pitch < t->end;) {
     run found[TM_PERIOD_RUNS];
     const int64_t room = row * pitch >= t->begin ? tm_max(1, whole_end - row) : 1;
     const int64_t index = row * job->runs->line;
+    if (shifted && room > 1) {
+      const int64_t count =
+          tm_min(tm_min(room, SHIFTED_BYTES / pitch), tm_steps_left(job->rows, index));
+      copy_shifted_rows(m, row, count);
+      row += count;
+      continue;
+    }
     const int64_t *stride = job->rows->stride;
     int64_t count = room;
     int64_t rows = 1;
@@ -163,19 +159,38 @@ static void move_tape(const tape *t, const fill_block *fill) {
         stride = job->rows->lap_stride;
       }
     }
-    copy_rows(found, used, count, step_of(t, stride, rows), fill, job->map->data[TM_OUT], stream);
+    copy_rows(m, way, found, used, count, step_of(t, stride, rows), rows * pitch);
     row += count * rows;
   }
 }
 
+/* Moves a span a chunk at a time, in the direction of travel. Without a `buffer`, a chunk goes
+ * straight to its place. */
+static void march(mover *m, tm_range span, char *buffer) {
+  const tm_runs *runs = m->job->runs;
+  const int64_t chunk = buffer || runs->order != TM_COPY ? runs->chunk : span.end - span.begin;
+  for (int64_t done = 0; done < span.end - span.begin; done += chunk) {
+    const int64_t bytes = tm_min(chunk, span.end - span.begin - done);
+    const int64_t begin = runs->descending ? span.end - done - bytes : span.begin + done;
+    const tm_range part = {begin, begin + bytes};
+    move_span(m, part, buffer ? SOURCE_TO_BUFFER : SOURCE_TO_OUT, buffer);
+    if (buffer) move_span(m, part, BUFFER_TO_OUT, buffer);
+  }
+}
+
+/* The part of the tape that `count` tickets cover. */
+static tm_range span_of(const tm_runs *runs, int64_t ticket, int64_t count) {
+  const int64_t chunk = tm_chunk_of_ticket(runs, runs->descending ? ticket + count - 1 : ticket);
+  return (tm_range){tm_chunk_start(runs, chunk), tm_chunk_start(runs, chunk + count)};
+}
+
 static void runs_task(void *argument, int64_t begin, int64_t end) {
   const tm_cpu_job *job = argument;
-  const tm_runs *runs = job->runs;
-  fill_block fill;
-  make_fill(&fill, job->map);
-  const tape t = {job, tm_chunk_start(runs, runs->first + begin),
-                  tm_chunk_start(runs, runs->first + end), SOURCE_TO_OUT, NULL};
-  move_tape(&t, &fill);
+  _Alignas(CACHE_LINE) char buffer[TM_MAX_CHUNK];
+  mover m;
+  start_mover(&m, job);
+  march(&m, span_of(job->runs, begin, end - begin), job->runs->order == TM_HOLD ? buffer : NULL);
+  drain(&m.queue);
   if (job->stream) finish_streaming();
 }
 

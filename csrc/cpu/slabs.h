@@ -1,130 +1,130 @@
 /* The slab kernel, for short runs and interleaves. The columns' offsets are turned once into a
- * pattern: for each word of the output, a few words of the source and the bytes to pick from each.
- * Every row then replays the pattern. */
+ * pattern: for each lane of the output, a few windows of the source and the bytes to pick from
+ * each. Every row then replays the pattern. */
 #ifndef TM_CPU_SLABS_H
 #define TM_CPU_SLABS_H
 
 #include "cpu/copy.h"
 
 enum {
-  MAX_WORDS = 5 * TM_PATTERN_BYTES / TM_WORD / 4,
+  MAX_LANES = 5 * TM_PATTERN_BYTES / LANE / 4,
   ROW_BATCH = 128,
+  HELD_BYTES = 2 * TM_PATTERN_BYTES,
   MAX_LINES = 128,
-  MAX_WINDOWS = 8,
-  NO_PICK = 0x80
+  MAX_WINDOWS = TM_VECTOR == 64 ? 16 : 8
 };
 
-/* An offset into each cache line that a row touches. */
-typedef struct {
-  int count;
-  int64_t at[MAX_LINES];
-} line_list;
+typedef uint8_t lane[LANE];
 
 typedef struct {
-  line_list source_lines;
-  int64_t shortest; /* contiguous bytes of the output */
-  bool stream;
   int64_t cols;
   int64_t source[TM_PATTERN_COLS], out[TM_PATTERN_COLS];
-  int words;
-  int windows; /* in every word; 0 if the columns must go one at a time */
-  int64_t word_out[MAX_WORDS], window[MAX_WINDOWS][MAX_WORDS];
-  word filled[MAX_WORDS], picks[MAX_WINDOWS][MAX_WORDS];
+  int lines;
+  int64_t line[MAX_LINES]; /* an offset into each cache line that a row reads */
+  int64_t reach;           /* where the last window ends */
+  int64_t shortest;        /* contiguous bytes of the output */
+  bool stream;
+  int lanes;
+  int windows; /* in every lane; 0 if the columns must go one at a time */
+  int64_t lane_out[MAX_LANES], lane_bytes[MAX_LANES], window[MAX_WINDOWS][MAX_LANES];
+  _Alignas(CACHE_LINE) lane filled[MAX_LANES], picks[MAX_WINDOWS][MAX_LANES];
 } pattern;
 
-/* Adds the word that starts at column `col`. No window reaches past `last`. */
-static bool add_word(pattern *p, const tm_map *map, int64_t col, int64_t last) {
-  if (p->words == MAX_WORDS) return false;
-  const int w = p->words++;
-  const int unit = map->unit;
-  const int lanes = TM_WORD / unit;
+/* Adds the lane of `count` columns from `col` on. No window starts past `last`. */
+static bool add_lane(pattern *p, const tm_map *map, int64_t col, int64_t count, int64_t last) {
+  if (p->lanes == MAX_LANES) return false;
+  const int w = p->lanes++;
+  const int64_t unit = map->unit;
   const int64_t *source = &p->source[col];
   const int64_t phase = tm_address(map->data[TM_OUT]) + p->out[col];
-  unsigned pending = 0;
-  p->word_out[w] = p->out[col];
-  p->filled[w] = (word){0};
-  for (int lane = 0; lane < lanes; lane++) {
-    pending |= (unsigned)(source[lane] >= 0) << lane;
-    for (int b = lane * unit; source[lane] < 0 && b < (lane + 1) * unit; b++)
+  uint64_t pending = 0;
+  p->lane_out[w] = p->out[col];
+  p->lane_bytes[w] = count * unit;
+  memset(p->filled[w], 0, LANE);
+  for (int64_t i = 0; i < count; i++) {
+    pending |= (uint64_t)(source[i] >= 0) << i;
+    for (int64_t b = i * unit; source[i] < 0 && b < (i + 1) * unit; b++)
       p->filled[w][b] = ((const uint8_t *)map->fill)[(phase + b) & (TM_WORD - 1)];
   }
   for (int k = 0; k < MAX_WINDOWS; k++) {
     int64_t start = last;
-    for (unsigned rest = pending; rest; rest &= rest - 1)
-      start = tm_min(start, source[__builtin_ctz(rest)]);
+    for (uint64_t rest = pending; rest; rest &= rest - 1)
+      start = tm_min(start, source[__builtin_ctzll(rest)]);
     p->window[k][w] = start;
-    p->picks[k][w] = (word){0} + NO_PICK;
+    memset(p->picks[k][w], NO_PICK, LANE);
     if (pending && k >= p->windows) p->windows = k + 1;
-    for (unsigned rest = pending; rest; rest &= rest - 1) {
-      const int lane = __builtin_ctz(rest);
-      if (source[lane] + unit > start + TM_WORD) continue;
-      pending &= ~(1U << lane);
-      for (int b = 0; b < unit; b++)
-        p->picks[k][w][lane * unit + b] = (uint8_t)(source[lane] - start + b);
+    for (uint64_t rest = pending; rest; rest &= rest - 1) {
+      const int64_t i = __builtin_ctzll(rest);
+      if (source[i] + unit > start + LANE) continue;
+      pending &= ~(UINT64_C(1) << i);
+      for (int64_t b = 0; b < unit; b++)
+        p->picks[k][w][i * unit + b] = (uint8_t)(source[i] - start + b);
     }
   }
   return !pending;
 }
 
-/* A stretch of the output that is not whole words ends with one that overlaps its neighbour. */
-static bool add_words(pattern *p, const tm_map *map) {
-  const int lanes = TM_WORD / map->unit;
-  int64_t low = INT64_MAX;
+/* A stretch of the output that is not whole lanes ends with one that overlaps its neighbour. */
+static bool add_lanes(pattern *p, const tm_map *map) {
+  const int64_t side = LANE / map->unit;
   int64_t high = 0;
   for (int64_t col = 0; col < p->cols; col++) {
-    if (p->source[col] < 0) continue;
-    low = tm_min(low, p->source[col]);
-    high = tm_max(high, p->source[col] + map->unit);
+    if (p->source[col] >= 0) high = tm_max(high, p->source[col] + map->unit);
   }
-  if (high - TM_WORD < low) return false;
+  if (!high) return false;
+  const int64_t last = tm_max(0, high - LANE);
+  p->reach = last + LANE;
+  int64_t count = 0;
   for (int64_t begin = 0, end = 1; begin < p->cols; begin = end++) {
     while (end < p->cols && p->out[end] == p->out[end - 1] + map->unit) end++;
-    if (end - begin < lanes) return false;
+    count = tm_min(side, end - begin);
     p->shortest = tm_min(p->shortest, (end - begin) * map->unit);
-    for (int64_t col = begin; col < end; col += lanes)
-      if (!add_word(p, map, tm_min(col, end - lanes), high - TM_WORD)) return false;
+    if (p->shortest < LANE && !HAS_MASKS) return false;
+    for (int64_t col = begin; col < end; col += side)
+      if (!add_lane(p, map, tm_min(col, end - count), count, last)) return false;
   }
-  /* An odd last word is its own twin. */
-  return p->words % TWINS == 0 || add_word(p, map, p->cols - lanes, high - TM_WORD);
+  /* An odd last lane is its own twin. */
+  return p->lanes % TWINS == 0 || add_lane(p, map, p->cols - count, count, last);
 }
 
 /* Interleaved columns return to their lines, so a small hash table drops most repeats. */
-static void list_lines(line_list *list, const int64_t *offsets, int64_t count) {
+static void list_lines(pattern *p) {
   int64_t seen[256];
   memset(seen, -1, sizeof seen);
-  list->count = 0;
-  for (int64_t i = 0; i < count && list->count < MAX_LINES; i++) {
-    const int64_t number = offsets[i] >> 6;
+  p->lines = 0;
+  for (int64_t i = 0; i < p->cols && p->lines < MAX_LINES; i++) {
+    const int64_t number = p->source[i] >> 6;
     int64_t *slot = &seen[(uint64_t)number * UINT64_C(0x9e3779b97f4a7c15) >> 56];
-    if (offsets[i] < 0 || *slot == number) continue;
+    if (p->source[i] < 0 || *slot == number) continue;
     *slot = number;
-    list->at[list->count++] = offsets[i];
+    p->line[p->lines++] = p->source[i];
   }
 }
 
 static void build_pattern(pattern *p, const tm_cpu_job *job, int64_t first) {
   int64_t *tables[TM_OPERANDS] = {[TM_OUT] = p->out, [TM_SOURCE] = p->source};
-  p->cols = tm_min(job->col_block, job->col_count - first);
-  p->words = p->windows = 0;
+  p->cols = tm_min(job->matrix->col_block, job->matrix->cols - first);
+  p->lanes = p->windows = 0;
   p->shortest = INT64_MAX;
-  tm_walk_offsets(job->map, job->cols, job->col_coords, first, p->cols, tables);
-  if (!add_words(p, job->map)) p->windows = 0;
-  list_lines(&p->source_lines, p->source, p->cols);
-  p->stream = job->stream && p->windows && p->shortest >= STREAM_RUN / 2;
-  for (int w = 0; p->stream && w < p->words; w++) p->stream = p->word_out[w] % TM_WORD == 0;
+  tm_walk_offsets(job->map, job->cols, job->matrix->col_coords, first, p->cols, tables);
+  if (!add_lanes(p, job->map)) p->windows = 0;
+  list_lines(p);
+  p->stream = job->stream && !job->matrix->in_place && p->windows && p->shortest >= STREAM_RUN / 2;
+  for (int w = 0; p->stream && w < p->lanes; w++) p->stream = p->lane_out[w] % TM_WORD == 0;
 }
 
-TM_INLINE void shuffle_row(const pattern *p, int windows, char *to, const char *from, bool stream) {
-  const int words = p->words;
-  for (int w = 0; w < words; w += TWINS) {
-    twins value = *(const twins *)&p->filled[w];
+TM_INLINE void shuffle_row(const pattern *p, int windows, char *to, const char *from, bool stream,
+                           bool whole) {
+  const int lanes = p->lanes;
+  for (int w = 0; w < lanes; w += TWINS) {
+    vector value = *(const vector *)p->filled[w];
     for (int k = 0; k < windows; k++)
-      value |= pick_bytes(load_twins(from + p->window[k][w], from + p->window[k][w + TWINS - 1]),
-                          *(const twins *)&p->picks[k][w]);
-    if (stream) {
-      for (int k = 0; k < TWINS; k++) stream_word(to + p->word_out[w + k], twin(value, k));
+      value =
+          pick_bytes(value, load_lanes(from, &p->window[k][w]), *(const vector *)p->picks[k][w]);
+    if (whole) {
+      store_lanes(to, &p->lane_out[w], value, stream);
     } else {
-      for (int k = 0; k < TWINS; k++) *(word *)(to + p->word_out[w + k]) = twin(value, k);
+      store_bytes(to + p->lane_out[w], value, p->lane_bytes[w]);
     }
   }
 }
@@ -143,66 +143,85 @@ static void copy_row(const pattern *p, const tm_map *map, char *out, const char 
   FOR_UNIT(map->unit, copy_columns(p, map, UNIT, out, source));
 }
 
-/* Replays the first `count` of the `known` rows, and fetches the lines of later ones. */
-TM_INLINE void replay_rows(const pattern *p, const tm_map *map, int windows, int64_t *const *rows,
-                           int64_t count, int64_t ahead) {
+/* Some rows: their offsets, followed by those of `ahead` more to fetch, and where to read them. */
+typedef struct {
+  int64_t count, ahead;
+  int64_t out[2 * ROW_BATCH], source[2 * ROW_BATCH];
+  const char *from, *end;
+  int64_t origin; /* the offset of `from` */
+} batch;
+
+TM_INLINE void replay_rows(const pattern *p, const tm_map *map, int windows, const batch *b) {
   char *out = map->data[TM_OUT];
   const char *source = map->data[TM_SOURCE];
-  for (int64_t row = 0; row < count; row++) {
-    const int64_t later = row + ahead;
-    for (int i = 0; i < p->source_lines.count; i++)
-      prefetch(source, rows[TM_SOURCE][later] + p->source_lines.at[i]);
-    char *to = out + rows[TM_OUT][row];
-    const char *from = source && rows[TM_SOURCE][row] >= 0 ? source + rows[TM_SOURCE][row] : NULL;
-    if (windows && from) {
-      shuffle_row(p, windows, to, from, p->stream && tm_address(to) % TM_WORD == 0);
+  const int64_t last = windows ? b->end - b->from - p->reach : -1;
+  for (int64_t row = 0; row < b->count; row++) {
+    const int64_t later = b->source[row + b->ahead];
+    for (int i = 0; i < p->lines; i++) prefetch(source, later + p->line[i]);
+    char *to = out + b->out[row];
+    const int64_t at = b->source[row] - b->origin;
+    if (at < 0 || at > last) {
+      copy_row(p, map, to, source && at >= 0 ? b->from + at : NULL);
+    } else if (p->stream && tm_address(to) % TM_WORD == 0) {
+      shuffle_row(p, windows, to, b->from + at, true, true);
     } else {
-      copy_row(p, map, to, from);
+      shuffle_row(p, windows, to, b->from + at, false, !HAS_MASKS || p->shortest >= LANE);
     }
   }
 }
 
-static void replay(const pattern *p, const tm_map *map, int64_t *const *rows, int64_t count,
-                   int64_t ahead) {
+static void replay(const pattern *p, const tm_map *map, const batch *b) {
   switch (p->windows) {
   case 1:
-    replay_rows(p, map, 1, rows, count, ahead);
+    replay_rows(p, map, 1, b);
     break;
   case 2:
-    replay_rows(p, map, 2, rows, count, ahead);
+    replay_rows(p, map, 2, b);
     break;
   case 3:
-    replay_rows(p, map, 3, rows, count, ahead);
+    replay_rows(p, map, 3, b);
     break;
   case 4:
-    replay_rows(p, map, 4, rows, count, ahead);
+    replay_rows(p, map, 4, b);
     break;
   default:
-    replay_rows(p, map, p->windows, rows, count, ahead);
+    replay_rows(p, map, p->windows, b);
+  }
+}
+
+/* In place the rows follow each other, and are read from a copy. */
+static void replay_range(const pattern *p, const tm_cpu_job *job, int64_t row, int64_t last) {
+  const tm_map *map = job->map;
+  const int64_t bytes = p->cols * map->unit;
+  const int64_t most = job->matrix->in_place ? tm_min(ROW_BATCH, HELD_BYTES / bytes) : ROW_BATCH;
+  _Alignas(CACHE_LINE) char held[HELD_BYTES];
+  batch b;
+  b.ahead = tm_min(ROW_BATCH / 2, tm_ceil_div(TM_AHEAD_BYTES, bytes));
+  b.from = job->matrix->in_place ? held : map->data[TM_SOURCE];
+  b.end = job->matrix->in_place ? held + HELD_BYTES : map->source_end;
+  for (; row < last; row += most) {
+    int64_t *tables[TM_OPERANDS] = {[TM_OUT] = b.out, [TM_SOURCE] = b.source};
+    const int64_t known = tm_min(last - row, most + b.ahead);
+    b.count = tm_min(known, most);
+    tm_walk_offsets(map, job->rows, ~job->matrix->col_coords, row, known, tables);
+    for (int64_t i = known; i < known + b.ahead; i++) b.source[i] = 0;
+    b.origin = job->matrix->in_place ? b.source[0] : 0;
+    if (job->matrix->in_place)
+      copy_bytes(held, map->data[TM_SOURCE] + b.origin, b.count * bytes, false);
+    replay(p, map, &b);
   }
 }
 
 /* Items run through the rows first, so that a task builds few patterns. */
 static void slabs_task(void *argument, int64_t begin, int64_t end) {
   const tm_cpu_job *job = argument;
-  const tm_map *map = job->map;
-  const int64_t row_blocks = tm_ceil_div(job->row_count, job->row_block);
+  const int64_t row_blocks = tm_ceil_div(job->matrix->rows, job->matrix->row_block);
   pattern p;
   for (int64_t block = begin / row_blocks; block * row_blocks < end; block++) {
-    build_pattern(&p, job, block * job->col_block);
-    int64_t row = tm_max(0, begin - block * row_blocks) * job->row_block;
-    const int64_t last =
-        tm_min(job->row_count, tm_min(end - block * row_blocks, row_blocks) * job->row_block);
-    const int64_t ahead = tm_min(ROW_BATCH / 2, tm_ceil_div(2L * AHEAD_BYTES, p.cols * map->unit));
-    for (; row < last; row += ROW_BATCH) {
-      int64_t out[2 * ROW_BATCH];
-      int64_t source[2 * ROW_BATCH];
-      int64_t *tables[TM_OPERANDS] = {[TM_OUT] = out, [TM_SOURCE] = source};
-      const int64_t known = tm_min(last - row, ROW_BATCH + ahead);
-      tm_walk_offsets(map, job->rows, ~job->col_coords, row, known, tables);
-      for (int64_t i = known; i < known + ahead; i++) out[i] = source[i] = 0;
-      replay(&p, map, tables, tm_min(known, ROW_BATCH), ahead);
-    }
+    build_pattern(&p, job, block * job->matrix->col_block);
+    const int64_t last = tm_min(end - block * row_blocks, row_blocks) * job->matrix->row_block;
+    replay_range(&p, job, tm_max(0, begin - block * row_blocks) * job->matrix->row_block,
+                 tm_min(job->matrix->rows, last));
   }
   if (job->stream) finish_streaming();
 }

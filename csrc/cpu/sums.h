@@ -6,12 +6,12 @@
 
 /* Returns the sum of a contiguous line. */
 static float sum_line(const char *from, tm_dtype dtype, int64_t length) {
-  const term line = make_term(from, dtype, 1);
+  const term line = make_term(from, dtype, 1, TM_AHEAD_BYTES);
   floats sums[UNROLL] = {{0}};
   int64_t i = 0;
   for (; i + (int64_t)UNROLL * LANES <= length; i += (int64_t)UNROLL * LANES) {
     floats values[UNROLL];
-    load_term(values, UNROLL, &line, i);
+    load_term(values, UNROLL, &line, i, true);
     for (int v = 0; v < UNROLL; v++) sums[v] += values[v];
   }
   for (; i + LANES <= length; i += LANES)
@@ -28,7 +28,7 @@ TM_INLINE void add_channels(float *sums, const char *from, tm_dtype dtype, int64
                             int64_t channels) {
   int64_t c = 0;
   for (; stride == tm_dtype_size(dtype) && c + LANES <= channels; c += LANES) {
-    prefetch(from, c * stride + AHEAD_BYTES);
+    prefetch(from, c * stride + TM_AHEAD_BYTES);
     *(floats *)(sums + c) += load_floats(from + c * stride, dtype);
   }
   for (; c < channels; c++) sums[c] += (float)tm_load_real(from + c * stride, dtype);

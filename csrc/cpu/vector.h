@@ -5,7 +5,7 @@
 
 #include "cpu/isa.h"
 
-enum { LANES = TM_VECTOR / 4, CACHE_LINE = 64 };
+enum { LANES = TM_VECTOR / 4 };
 
 typedef uint8_t word __attribute__((vector_size(TM_WORD), aligned(1), may_alias));
 typedef uint8_t vector __attribute__((vector_size(TM_VECTOR), aligned(1), may_alias));
@@ -13,47 +13,66 @@ typedef float floats __attribute__((vector_size(TM_VECTOR), aligned(1), may_alia
 typedef uint32_t float_bits __attribute__((vector_size(TM_VECTOR)));
 typedef uint16_t halves __attribute__((vector_size(TM_VECTOR / 2), aligned(1), may_alias));
 
-/* Words side by side in one register, each shuffled within itself. */
-enum { TWINS = TM_VECTOR > TM_WORD ? 2 : 1 };
-typedef uint8_t twins __attribute__((vector_size(TWINS * TM_WORD), aligned(1), may_alias));
-
-#ifdef __clang__
-#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+/* A register of words, of which the i-th is at `from + offsets[i * step]`. */
+TM_INLINE vector load_words(const char *from, const int64_t *offsets, int64_t step) {
+#define WORD_AT(i) (*(const word *)(from + offsets[(i) * step]))
+#if TM_VECTOR == 64
+  __m512i value = _mm512_castsi128_si512((__m128i)WORD_AT(0));
+  value = _mm512_inserti32x4(value, (__m128i)WORD_AT(1), 1);
+  value = _mm512_inserti32x4(value, (__m128i)WORD_AT(2), 2);
+  return (vector)_mm512_inserti32x4(value, (__m128i)WORD_AT(3), 3);
+#elif TM_VECTOR == 32
+  return (vector)_mm256_inserti128_si256(_mm256_castsi128_si256((__m128i)WORD_AT(0)),
+                                         (__m128i)WORD_AT(1), 1);
 #else
-#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (twins){__VA_ARGS__})
+  return WORD_AT(0);
 #endif
-
-/* A single word is the first. */
-TM_INLINE twins load_twins(const char *first, const char *second) {
-#if TM_VECTOR > 16
-  return (twins)_mm256_inserti128_si256(_mm256_castsi128_si256((__m128i)(*(const word *)first)),
-                                        (__m128i)(*(const word *)second), 1);
-#else
-  (void)second;
-  return *(const twins *)first;
-#endif
+#undef WORD_AT
 }
 
-TM_INLINE word twin(twins value, int which) {
-#if TM_VECTOR > 16
-  return (word)(which ? _mm256_extracti128_si256((__m256i)value, 1)
-                      : _mm256_castsi256_si128((__m256i)value));
-#else
-  (void)which;
-  return (word)value;
-#endif
+/* A lane is the part of a register that a shuffle of bytes can reach across. */
+enum { LANE = TM_VECTOR == 64 ? 64 : TM_WORD, TWINS = TM_VECTOR / LANE, NO_PICK = 0x80 };
+
+/* A register of lanes, each at its own offset. */
+TM_INLINE vector load_lanes(const char *from, const int64_t *offsets) {
+  return TWINS == 1 ? *(const vector *)(from + *offsets) : load_words(from, offsets, 1);
 }
 
-/* Byte i is bytes[picks[i]], or zero where the pick is 0x80. */
-TM_INLINE twins pick_bytes(twins bytes, twins picks) {
-#if TM_VECTOR > 16
-  return (twins)_mm256_shuffle_epi8((__m256i)bytes, (__m256i)picks);
+/* Adds to `value`, which is zero there, the bytes of each lane that `picks` names. */
+TM_INLINE vector pick_bytes(vector value, vector bytes, vector picks) {
+#if TM_VECTOR == 64
+  const __mmask64 picked = _mm512_testn_epi8_mask((__m512i)picks, _mm512_set1_epi8((char)NO_PICK));
+  return (vector)_mm512_mask_permutexvar_epi8((__m512i)value, picked, (__m512i)picks,
+                                              (__m512i)bytes);
+#elif TM_VECTOR == 32
+  return value | (vector)_mm256_shuffle_epi8((__m256i)bytes, (__m256i)picks);
 #elif defined(__aarch64__)
-  return (twins)vqtbl1q_u8((uint8x16_t)bytes, (uint8x16_t)picks);
+  return value | (vector)vqtbl1q_u8((uint8x16_t)bytes, (uint8x16_t)picks);
 #else
-  twins result;
-  for (int i = 0; i < TM_WORD; i++) result[i] = picks[i] < TM_WORD ? bytes[picks[i]] : 0;
-  return result;
+  for (int i = 0; i < TM_WORD; i++) value[i] |= picks[i] < TM_WORD ? bytes[picks[i]] : 0;
+  return value;
+#endif
+}
+
+enum { HAS_MASKS = TM_VECTOR == 64 }; /* whether load_bytes and store_bytes are fast */
+
+/* Loads a register's first bytes, and zeros the others. */
+TM_INLINE vector load_bytes(const char *from, int64_t bytes) {
+#if TM_VECTOR == 64
+  return (vector)_mm512_maskz_loadu_epi8(_bzhi_u64(~UINT64_C(0), (unsigned)bytes), from);
+#else
+  vector value = {0};
+  memcpy(&value, from, (size_t)bytes);
+  return value;
+#endif
+}
+
+/* Stores a register's first bytes. */
+TM_INLINE void store_bytes(char *to, vector value, int64_t bytes) {
+#if TM_VECTOR == 64
+  _mm512_mask_storeu_epi8(to, _bzhi_u64(~UINT64_C(0), (unsigned)bytes), (__m512i)value);
+#else
+  memcpy(to, &value, (size_t)bytes);
 #endif
 }
 
@@ -75,6 +94,31 @@ TM_INLINE void stream_word(char *to, word value) {
   _mm_stream_si128((__m128i *)to, (__m128i)value);
 #else
   *(word *)to = value;
+#endif
+}
+
+/* Streams a register's first bytes to a word's address. */
+TM_INLINE void stream_words(char *to, vector value, int64_t bytes) {
+  if (bytes == TM_VECTOR && tm_address(to) % TM_VECTOR == 0) {
+    stream_vector(to, value);
+    return;
+  }
+  for (int64_t at = 0; at < bytes; at += TM_WORD)
+    stream_word(to + at, *(const word *)((const char *)&value + at));
+}
+
+/* With `stream`, the lanes start on words. */
+TM_INLINE void store_lanes(char *to, const int64_t *offsets, vector value, bool stream) {
+#if TM_VECTOR == 32
+  const word lanes[] = {(word)_mm256_castsi256_si128((__m256i)value),
+                        (word)_mm256_extracti128_si256((__m256i)value, 1)};
+  for (int i = 0; i < TWINS; i++) {
+    if (stream) stream_word(to + offsets[i], lanes[i]);
+    if (!stream) *(word *)(to + offsets[i]) = lanes[i];
+  }
+#else
+  if (stream) stream_words(to + *offsets, value, TM_VECTOR);
+  if (!stream) *(vector *)(to + *offsets) = value;
 #endif
 }
 
@@ -112,7 +156,19 @@ TM_INLINE float_bits round_bfloats(floats value) {
 /* Stores four vectors as bf16 in half the instructions, or returns false if it cannot, as for NaN.
  * With `stream`, `to` is a word's address. */
 TM_INLINE bool store_bfloats(char *to, const floats *values, bool stream) {
-#if TM_VECTOR == 32
+#if TM_VECTOR == 64
+  if (_mm512_cmp_ps_mask((__m512)values[0], (__m512)values[1], _CMP_UNORD_Q) |
+      _mm512_cmp_ps_mask((__m512)values[2], (__m512)values[3], _CMP_UNORD_Q))
+    return false;
+  for (int64_t v = 0; v < 4; v += 2) {
+    const __m512i pair = _mm512_packus_epi32((__m512i)round_bfloats(values[v]),
+                                             (__m512i)round_bfloats(values[v + 1]));
+    const __m512i order = _mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7);
+    const int64_t offset = v * TM_VECTOR / 2;
+    store_lanes(to, &offset, (vector)_mm512_permutexvar_epi64(order, pair), stream);
+  }
+  return true;
+#elif TM_VECTOR == 32
   const __m256 nan =
       _mm256_or_ps(_mm256_cmp_ps((__m256)values[0], (__m256)values[1], _CMP_UNORD_Q),
                    _mm256_cmp_ps((__m256)values[2], (__m256)values[3], _CMP_UNORD_Q));
@@ -120,12 +176,8 @@ TM_INLINE bool store_bfloats(char *to, const floats *values, bool stream) {
   for (int64_t v = 0; v < 4; v += 2) {
     const __m256i pair = _mm256_packus_epi32((__m256i)round_bfloats(values[v]),
                                              (__m256i)round_bfloats(values[v + 1]));
-    const twins words = (twins)_mm256_permute4x64_epi64(pair, 0xd8);
-    if (stream) {
-      for (int k = 0; k < TWINS; k++) stream_word(to + (v + k) * TM_WORD, twin(words, k));
-    } else {
-      *(twins *)(to + v * TM_WORD) = words;
-    }
+    const int64_t offsets[] = {v * TM_WORD, (v + 1) * TM_WORD};
+    store_lanes(to, offsets, (vector)_mm256_permute4x64_epi64(pair, 0xd8), stream);
   }
   return true;
 #else

@@ -7,6 +7,7 @@ void tm_walk_init(tm_walk *walk, const tm_move *move, int axis) {
   *walk = (tm_walk){.below = tm_make_divider(tm_volume(move, axis)),
                     .size = tm_make_divider(a->size),
                     .coord = a->coord,
+                    .table_stride = a->stride[TM_TABLE],
                     .weight = a->weight,
                     .grouped = a->stride[TM_CHANNEL] != 0,
                     .apart = true};

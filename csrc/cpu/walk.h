@@ -11,6 +11,7 @@ typedef struct {
   tm_divider below, size; /* the axis's place in the index */
   tm_divider carry;       /* the coordinate leaves its part at multiples of this, unless it is 0 */
   int64_t stride[TM_OPERANDS];
+  int64_t table_stride; /* in the first table */
   int64_t weight;
   /* If the coordinate has two parts, the steps in a lap of the first, or else 0. */
   int64_t lap, lap_stride[TM_OPERANDS];
@@ -24,6 +25,11 @@ void tm_walk_init(tm_walk *walk, const tm_move *move, int axis);
 
 TM_INLINE int64_t tm_remainder(int64_t n, const tm_divider *by) {
   return n - tm_divide(n, by) * by->size;
+}
+
+/* Steps to the end of the walk's axis. */
+TM_INLINE int64_t tm_steps_left(const tm_walk *walk, int64_t index) {
+  return walk->size.size - tm_remainder(tm_divide(index, &walk->below), &walk->size);
 }
 
 /* Steps until the walk's coordinate wraps, fills or (unless `past_parts`) carries into another
@@ -50,16 +56,16 @@ TM_INLINE int64_t tm_coord_stretch(const tm_map *map, const tm_walk *walk, int64
 /* How many steps from `index`, itself included, advance by the walk's strides. */
 TM_INLINE int64_t tm_stretch(const tm_map *map, const tm_walk *walk, int64_t index) {
   if (walk->erratic) return 1;
-  const int64_t digit = tm_remainder(tm_divide(index, &walk->below), &walk->size);
+  const int64_t left = tm_steps_left(walk, index);
+  const int64_t digit = walk->size.size - left;
   if (walk->grouped) return map->cell[tm_group_cell(map, digit)].group.end - digit;
-  const int64_t left = walk->size.size - digit;
   return walk->coord == TM_PLAIN ? left : tm_min(left, tm_coord_stretch(map, walk, index, false));
 }
 
 /* How many whole laps, up to `most` steps, follow each other from `index`, where one starts. */
 TM_INLINE int64_t tm_laps(const tm_map *map, const tm_walk *walk, int64_t index, int64_t most) {
-  const int64_t left = walk->size.size - tm_remainder(tm_divide(index, &walk->below), &walk->size);
-  return tm_min(tm_min(left, most), tm_coord_stretch(map, walk, index, true)) / walk->lap;
+  most = tm_min(most, tm_steps_left(walk, index));
+  return tm_min(most, tm_coord_stretch(map, walk, index, true)) / walk->lap;
 }
 
 /* Writes the offsets of steps [first, first + count) to each operand's table that is not NULL. The

@@ -106,6 +106,7 @@ typedef struct tm_context {
   /* Calls `task` on disjoint ranges that cover [0, count), and returns when all are done. A task
    * uses up to 256 KiB of stack. */
   void (*parallel_for)(void *user, int64_t count, tm_task task, void *argument);
+  int threads; /* how many `parallel_for` uses, so that work in place is cut to suit; 0 means 1 */
   /* Returns 16-byte-aligned memory on the device that stays valid until the call's work is done,
    * or NULL. Only the in-place ops and tm_temporal_interlace_backward call it, at most once, and
    * before they write anything. */
@@ -344,9 +345,9 @@ TM_API tm_status tm_shift_inplace(tm_context *context, const tm_tensor *tensor,
 TM_API tm_status tm_shift_append(tm_context *context, const tm_tensor *buffer,
                                  const tm_tensor *entries, int64_t dim);
 
-/* tm_temporal_shift, in place; touches only the two folds. */
+/* tm_temporal_shift, in place; touches only the two folds. `fill` is as in tm_shift. */
 TM_API tm_status tm_temporal_shift_inplace(tm_context *context, const tm_tensor *tensor,
-                                           const tm_folds *folds);
+                                           const tm_folds *folds, const void *fill);
 
 #ifdef __cplusplus
 }

@@ -92,7 +92,7 @@ tm_status tm_temporal_shift(tm_context *context, const tm_tensor *out, const tm_
 }
 
 tm_status tm_temporal_shift_inplace(tm_context *context, const tm_tensor *tensor,
-                                    const tm_folds *folds) {
+                                    const tm_folds *folds, const void *fill) {
   TM_TRY(check_folds(context, tensor, folds));
   TM_TRY(tm_check_writable(context, "input", tensor));
   const int64_t frames = folds->segments;
@@ -101,7 +101,7 @@ tm_status tm_temporal_shift_inplace(tm_context *context, const tm_tensor *tensor
 
   /* With one frame to a clip both folds just empty, so they can go as one. */
   tm_view view;
-  tm_view_init(&view, tensor, false, NULL);
+  tm_view_init(&view, tensor, false, fill);
   view.twin = frames > 1 ? fold * tm_step(tensor, 1) : 0;
   tm_view_add(&view, tensor->shape[0] / frames, frames * tm_step(tensor, 0), 0);
   tm_view_add(&view, frames, tm_step(tensor, 0), fold_offset(folds, 0));

@@ -112,6 +112,7 @@ Call::Call(const c10::FunctionSchema &schema, Arguments args, bool check_only, T
     // Unlike c10::GetAllocator, this follows a switch to a pluggable allocator.
     allocator_ = at::detail::getCUDAHooks().getCUDADeviceAllocator();
   } else {
+    context_.threads = at::get_num_threads();
     allocator_ = c10::GetCPUAllocator();
   }
 }

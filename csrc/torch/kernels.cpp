@@ -50,6 +50,7 @@ const void *read_fill(Call &call, const IValue &value, const Tensor &target) {
   if (target.defined() && (target.is_conj() || target.is_neg())) {
     if (c10::isComplexType(dtype)) fill = fill.toComplexDouble(); // so that zeros get a sign too
     if (c10::isFloatingType(dtype) && !fill.isComplex()) fill = fill.toDouble();
+    if (fill.isBoolean()) fill = fill.toLong();
     if (target.is_conj()) fill = fill.conj();
     if (target.is_neg()) fill = -fill;
   }
@@ -322,7 +323,8 @@ void shift_append_inplace(Call &call) {
 
 void temporal_shift_inplace(Call &call) {
   const tm_folds folds = read_folds(call);
-  call.run(tm_temporal_shift_inplace, call.target(call.tensor(0)), &folds);
+  call.run(tm_temporal_shift_inplace, call.target(call.tensor(0)), &folds,
+           read_fill(call, 0, call.tensor(0)));
 }
 
 } // namespace tensormove::kernels

@@ -21,6 +21,7 @@ void try_temporal_shift(void) {
   tm_dtype dtype = draw_dtype();
   tensor *x = in_place ? updated(dtype, shape) : input("input", dtype, shape);
   tensor *out = in_place ? x : output(dtype, shape, x);
+  const void *fill = in_place && one_in(2) ? "sixteen letters." : NULL;
   FOR_EACH(at, out) {
     int64_t fold = shape.at[1] / folds.fold_div;
     int step = (at.at[1] < fold ? 1 : at.at[1] < 2 * fold ? -1 : 0) * (reverse ? -1 : 1);
@@ -28,10 +29,10 @@ void try_temporal_shift(void) {
     list from = at;
     from.at[0] += step;
     frame >= 0 && frame < folds.segments ? expect_copy(out, &at, x, &from)
-                                         : expect_fill(out, &at, NULL);
+                                         : expect_fill(out, &at, fill);
   }
   noted("segments, fold_div, reverse", &(list){3, {folds.segments, folds.fold_div, reverse}});
-  judge(in_place ? tm_temporal_shift_inplace(&trial.context, &x->view, &folds)
+  judge(in_place ? tm_temporal_shift_inplace(&trial.context, &x->view, &folds, fill)
                  : tm_temporal_shift(&trial.context, &out->view, &x->view, &folds));
 }
 

@@ -1,0 +1,81 @@
+/* Picks the CPU kernel for a move. */
+#include "cpu/launch.h"
+
+enum {
+  /* Bytes from which runs beat shuffles. With a small pattern, 64 and 256 were both worse. With any
+   * pattern, rows in two pieces broke even at 13. Where groups or tables vary the shift, a large
+   * pattern is scattered: 8-byte runs gave 75% and shuffles 21%. */
+  SHORT_RUN = 128,
+  TINY_RUN = 32,
+  TINY_PIECE = 14,
+  TINY_VARIED_RUN = 4,
+  SMALL_MOVE = 2048 /* runs up to which any table costs more than it saves */
+};
+
+/* Whether `count` runs are many, and shorter on average than `bytes`. */
+static bool wants_table(const tm_context *context, const tm_move *move, int64_t count,
+                        int64_t bytes) {
+  if (context->tuning.kernel) return context->tuning.kernel != TM_KERNEL_RUNS;
+  return count > SMALL_MOVE && tm_out_bytes(move) / count < bytes;
+}
+
+static bool try_tiles(tm_context *context, tm_move *move) {
+  const tm_kernel forced = context->tuning.kernel;
+  tm_matrix matrix;
+  if (forced == TM_KERNEL_SLABS || !tm_plan_cpu_tiles(&matrix, move, forced)) return false;
+  tm_cpu_matrix(context, move, &matrix, TM_KERNEL_TILES);
+  return true;
+}
+
+/* Sets `split` if it leaves a simplified remainder in `rest`. */
+static bool try_slabs(tm_context *context, tm_move *move, tm_slab_kind kind, tm_move *rest,
+                      bool *split) {
+  tm_matrix matrix;
+  if (context->tuning.kernel == TM_KERNEL_TILES ||
+      !tm_plan_cpu_slabs(context, &matrix, move, kind, rest))
+    return false;
+  tm_cpu_matrix(context, move, &matrix, TM_KERNEL_SLABS);
+  *split = matrix.split;
+  if (*split) tm_simplify(rest);
+  return true;
+}
+
+tm_status tm_cpu_copy(tm_context *context, tm_move *move, tm_runs *runs) {
+  const int64_t count = runs->rows * runs->pieces;
+  const int64_t tiny = move->groups || move->tables ? TINY_VARIED_RUN
+                       : runs->pieces > 1           ? TINY_PIECE
+                                                    : TINY_RUN;
+  const bool any_table = wants_table(context, move, count, tiny);
+  if (any_table && try_tiles(context, move)) return TM_OK;
+  tm_move rest;
+  bool split = false;
+  if (wants_table(context, move, count, SHORT_RUN) &&
+      try_slabs(context, move, any_table ? TM_ANY_SLAB : TM_SMALL_SLAB, &rest, &split))
+    return split ? tm_launch(context, &rest) : TM_OK;
+  if (tm_follow_source(move, runs->axes)) tm_plan_runs(context, runs, move);
+  return tm_launch_runs(context, move, runs);
+}
+
+tm_status tm_cpu_combine(tm_context *context, tm_move *move) {
+  if (wants_table(context, move, tm_volume(move, move->axes), INT64_MAX) &&
+      try_tiles(context, move))
+    return TM_OK;
+  tm_lines lines;
+  tm_plan_lines(&lines, move, 0);
+  if (!move->data[TM_RESIDUAL]) tm_follow_source(move, lines.axes);
+  tm_cpu_lines(context, move, &lines);
+  return TM_OK;
+}
+
+tm_status tm_cpu_hold(tm_context *context, tm_move *move, tm_runs *runs, int64_t slab) {
+  tm_move rest;
+  bool split = false;
+  if (!runs->dense || !wants_table(context, move, runs->rows * runs->pieces, SHORT_RUN) ||
+      !try_slabs(context, move, TM_HELD_SLAB, &rest, &split))
+    return tm_launch_runs(context, move, runs);
+  context->kernels |= TM_KERNEL_HOLD;
+  if (!split) return TM_OK;
+  tm_plan_runs(context, runs, &rest);
+  tm_plan_hold(context, runs, &rest, slab);
+  return tm_launch_runs(context, &rest, runs);
+}

@@ -1,0 +1,74 @@
+/* Shares slides among CPU threads: as whole slabs, which need no waiting, or else in batches. */
+#include <string.h>
+
+#include "cpu/launch.h"
+
+enum {
+  ITEMS_PER_THREAD = 4, /* enough to even out their shares */
+  THREAD_CHUNKS = 16,   /* the least that is worth a thread */
+  MAX_BATCH = 256,      /* chunks */
+  TUNED_KEPT = 4        /* chunks, so that small tensors reach the batches that keep none too */
+};
+
+static int64_t threads_of(const tm_context *context) {
+  return context->parallel_for ? tm_max(1, context->threads) : 1;
+}
+
+static int64_t wrapped_bytes(const tm_view *view, int outer) {
+  return view->wrap ? tm_abs(view->axis[outer].offset) * tm_bytes_below(view, outer) : 0;
+}
+
+int64_t tm_cpu_slab_strip(const tm_context *context, const tm_view *view, int outer) {
+  const int64_t chunk = tm_chunk_target(context);
+  const int64_t bytes = tm_bytes_below(view, view->axes);
+  const int64_t slabs = bytes / tm_bytes_below(view, outer + 1);
+  const int64_t threads = tm_clamp(bytes / chunk / THREAD_CHUNKS, 1, threads_of(context));
+  const int64_t wanted = slabs % threads ? threads * ITEMS_PER_THREAD : threads;
+  const int64_t strips = tm_max(tm_ceil_div(wanted, slabs),
+                                tm_ceil_div(wrapped_bytes(view, outer), TM_SLIDE_BYTES - chunk));
+  if (strips == 1) return view->axis[0].size;
+  const int64_t element = tm_bytes_below(view, 0);
+  const int64_t strip = (view->axis[0].size / strips * element & -CACHE_LINE) / element;
+  return view->axis[0].offset || strip * element < chunk / 2 ? 0 : strip;
+}
+
+void tm_cpu_slide_slabs(tm_context *context, const tm_view *view, int outer, int64_t strip) {
+  const tm_view_axis *first = &view->axis[0];
+  tm_view part;
+  tm_view_copy(&part, view);
+  part.axis[0].size = strip;
+  tm_move move;
+  tm_view_start_move(&move, view);
+  for (int i = 0; i < view->axes; i++) {
+    tm_view_add_to_move(&move, view, &part.axis[i]);
+    if (i == outer)
+      tm_add_axis(&move, first->size / strip, strip * first->stride, strip * first->stride);
+  }
+  tm_runs runs;
+  tm_view_plan_slide(context, &runs, &move, &part, outer);
+  runs.slab = tm_bytes_below(&part, outer + 1);
+  tm_map map;
+  tm_compile(&map, &move);
+  context->kernels |= TM_KERNEL_SLIDE;
+  const tm_cpu_job job = {.map = &map, .runs = &runs, .kept = wrapped_bytes(&part, outer)};
+  tm_cpu_run_items(context, &move, job, tm_out_bytes(&move) / runs.slab);
+}
+
+void tm_cpu_runs(tm_context *context, const tm_move *move, const tm_map *map, const tm_runs *runs) {
+  tm_cpu_job job = {.map = map, .runs = runs, .batch = 1};
+  if (runs->order == TM_SLIDE) {
+    memset(runs->flags, 0, (size_t)(runs->count + 1) * sizeof(uint32_t));
+    const int64_t room = TM_SLIDE_BYTES / runs->chunk - 1;
+    const bool fits =
+        runs->far <= tm_min(room, context->tuning.chunk_bytes > 0 ? TUNED_KEPT : room);
+    const int64_t share = runs->count / (ITEMS_PER_THREAD * threads_of(context));
+    /* A batch whose readers are too far to keep for is kept whole, unless none are near. */
+    job.kept = fits ? runs->far : runs->near == 1 ? room : 0;
+    job.batch = tm_clamp(fits       ? share
+                         : job.kept ? tm_min(share, room)
+                                    : runs->near / 2,
+                         1, MAX_BATCH);
+    job.kept *= runs->chunk;
+  }
+  tm_cpu_run_items(context, move, job, tm_ceil_div(runs->count, job.batch));
+}

@@ -1,0 +1,41 @@
+/* The plan of the slab and tile kernels, which see a move as a matrix whose source offset is a
+ * row's plus a column's. */
+#ifndef TM_CPU_MATRIX_H
+#define TM_CPU_MATRIX_H
+
+#include "core/move.h"
+
+enum {
+  CACHE_LINE = 64,
+  TM_PATTERN_COLS = 2048, /* the most columns, and bytes of output, in one table of shuffles */
+  TM_PATTERN_BYTES = 4096,
+  TM_TILE_SIDE = 512 /* the most rows or columns in a tile */
+};
+
+typedef struct {
+  int col_axes;        /* the move's first axes */
+  unsigned col_coords; /* the coordinates that they change */
+  int64_t rows, cols;
+  int64_t row_block, col_block; /* the size of one work item */
+  int unit;                     /* bytes in an element of the source */
+  bool arithmetic, in_place;
+  bool split; /* a remainder was left out */
+} tm_matrix;
+
+typedef enum {
+  TM_ANY_SLAB,
+  TM_SMALL_SLAB, /* one with few patterns */
+  TM_HELD_SLAB   /* in place: a row is contiguous, and has all that it reads */
+} tm_slab_kind;
+
+/* These reorder the move's axes, or return false, with the move unchanged, if the kernel does not
+ * suit it. Slabs may leave a remainder in `rest`. */
+bool tm_plan_cpu_slabs(const tm_context *context, tm_matrix *matrix, tm_move *move,
+                       tm_slab_kind kind, tm_move *rest);
+bool tm_plan_cpu_tiles(tm_matrix *matrix, tm_move *move, bool forced);
+
+/* Puts the axes outside a row in the source's order, since memory is fastest when it is read in
+ * sequence, unless stores would then scatter less than a cache line. Returns whether any moved. */
+bool tm_follow_source(tm_move *move, int row_axes);
+
+#endif
