@@ -9,32 +9,44 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 from typing import Any
 
 from setuptools import build_meta
 from setuptools.build_meta import *  # noqa: F403
 
-_PROBE = """
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+# Another version of Python could not import that environment's torch.
+_PROBE = f"""
 import importlib.util, json, sys
-print(json.dumps(sys.path if importlib.util.find_spec("torch") else []))
+usable = sys.version_info[:2] == {sys.version_info[:2]} and importlib.util.find_spec("torch")
+print(json.dumps(sys.path if usable else []))
 """
+
+
+def _target_python() -> str:
+    """The interpreter of the environment that is being installed into, as far as can be told."""
+    first, *others = map(Path, os.get_exec_path())
+    # pip runs that very interpreter. uv and build run one in a new environment, which they put
+    # first on PATH. uv also overwrites VIRTUAL_ENV, so only PATH still names the activated one.
+    if first == Path(sys.executable).parent:
+        for directory in others:
+            is_environment = any((directory.parent / mark).exists() for mark in _ENVIRONMENT_MARKS)
+            if is_environment and (directory / "python").exists():
+                return str(directory / "python")
+    return sys.executable
 
 
 def _reveal_torch() -> bool:
     """Puts the target environment on `sys.path` if it has torch, and says whether it has."""
     if importlib.util.find_spec("torch"):
         return True
-    # pip isolates through PYTHONPATH; uv runs another interpreter, which leaves the active prefix.
-    prefixes = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
-    isolation = ("PYTHONPATH", "PYTHONNOUSERSITE")
+    isolation = ("PYTHONPATH", "PYTHONNOUSERSITE")  # pip's means of hiding the environment
     env = {key: value for key, value in os.environ.items() if key not in isolation}
-    for python in (sys.executable, *(f"{prefix}/bin/python" for prefix in prefixes)):
-        if os.path.exists(python):
-            output = subprocess.check_output([python, "-c", _PROBE], env=env)
-            if paths := json.loads(output.splitlines()[-1]):
-                sys.path.extend(path for path in paths if path)
-                return True
-    return False
+    output = subprocess.check_output([_target_python(), "-c", _PROBE], env=env)
+    paths = json.loads(output.splitlines()[-1])
+    sys.path.extend(path for path in paths if path)
+    return bool(paths)
 
 
 # With no torch installed, the installer is about to pick the newest, so build with that.
