@@ -27,8 +27,9 @@ def _explain_missing_library() -> str:
         )
     return (
         f"tensormove was built for torch {' and '.join(versions)}, but this is torch "
-        f"{torch.__version__}. Build it again from its source: "
-        "`pip install --force-reinstall --no-deps --no-cache-dir -e .`"
+        f"{torch.__version__}. Build it again: activate this environment, and install tensormove "
+        "from its source with `--force-reinstall --no-deps --no-cache-dir` added to the command. "
+        "Without the last option, pip and uv may reuse the old build."
     )
 
 
