@@ -116,6 +116,9 @@ class Build(build_ext):
         import torch
         from torch.utils.cpp_extension import include_paths, library_paths
 
+        # The installer would replace an older torch, but only after this had been built for it.
+        if torch.__version__ < "2.11":
+            raise SystemExit(f"tensormove needs torch 2.11 or later, not {torch.__version__}")
         nvcc = find_nvcc()
         print(f"tensormove: building {f'with {nvcc}' if nvcc else 'for the CPU only'}")
         directory = Path(self.build_temp, TAG)
