@@ -69,6 +69,13 @@ def test_every_16_bit_value_is_cast_like_pytorch(narrow, device):
     _assert_cast_like_pytorch(torch.cat([ties, *near, limits, -limits]), narrow, device)
 
 
+@pytest.mark.parametrize("narrow", FLOATS[:2])
+def test_a_lone_nan_survives_a_cast_in_any_lane(narrow, device):
+    # Rounding this payload like a number carries into the sign, and gives -0.0.
+    nan = torch.tensor(2**31 - 1, dtype=torch.int32).view(torch.float32)
+    _assert_cast_like_pytorch(torch.where(torch.eye(128) > 0, nan, 1.0).flatten(), narrow, device)
+
+
 @pytest.mark.parametrize("offset", [math.nan, math.inf, -math.inf])
 def test_an_offset_that_is_not_finite_spoils_only_its_group(offset, device):
     x = torch.randn(1, 4, 6, 33, device=device)

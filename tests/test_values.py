@@ -11,6 +11,7 @@ from support.checks import assert_same_bits, check, every_kernel, noting
 from support.layouts import READABLE, WRITABLE, column_major, guarded, strides_of
 
 import tensormove
+from tensormove import _tuning
 
 
 def _layouts(op):
@@ -141,9 +142,25 @@ def test_high_ranks(dtype, device):
     check(call.roll_(twelve, 1, list(range(12))), device)
 
 
+def _half_aligned(values, device):
+    """A copy of contiguous complex128 numbers, at an address that is 8 modulo 16."""
+    reals = torch.empty(2 * values.numel() + 1, dtype=torch.float64, device=device)
+    reals[1:] = torch.view_as_real(values).flatten()
+    empty = torch.empty(0, dtype=values.dtype, device=device)
+    return empty.set_(reals.untyped_storage()[8:], 0, values.shape, values.stride())
+
+
 def test_complex_numbers_that_start_on_half_their_size(device):
-    numbers = torch.arange(2 * 300 + 2, dtype=torch.float64, device=device)
-    storage = numbers.untyped_storage()[8:]
-    x = torch.empty(0, dtype=torch.complex128, device=device).set_(storage, 0, (3, 100), (100, 1))
-    expected = torch.view_as_complex(numbers[1:-1].clone().view(3, 100, 2)).roll(7, 1)
-    assert_same_bits(tensormove.roll(x, 7, 1), expected)
+    values = torch.randn(3, 100, dtype=torch.complex128)
+    assert_same_bits(tensormove.roll(_half_aligned(values, device), 7, 1), values.roll(7, 1))
+
+
+@pytest.mark.parametrize("shifts", [(0, 1), (0, -37), (1, 7)], ids=str)
+def test_a_fill_keeps_its_phase_in_such_numbers(shifts, device):
+    values, move = torch.randn(3, 100, dtype=torch.complex128), (shifts, (0, 1), 1 - 2j)
+    expected = oracle.shift(values, *move)
+    assert_same_bits(tensormove.shift_(_half_aligned(values, device), *move), expected)
+    for tuning in every_kernel(device):
+        with _tuning.tuned(**tuning), noting(tuning):
+            out = _half_aligned(values, device)
+            assert_same_bits(tensormove.shift(values.to(device), *move, out=out), expected)

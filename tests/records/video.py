@@ -149,6 +149,8 @@ RECORDS = [
             Refusal(call.temporal_interlace(_CLIP, floats(2, 3)), ValueError, "3"),
             Refusal(call.temporal_interlace(_CLIP, floats(2, 2), floats(2, 2, 2)), ValueError, "2"),
             Refusal(call.temporal_interlace(_CLIP, floats(2, 2), channels=6), ValueError, "6"),
+            Refusal(call.temporal_interlace(_CLIP, floats(2, 1), channels=5), ValueError, "is 5"),
+            Refusal(call.temporal_interlace(_CLIP, floats(2, 2), channels=0), ValueError, "is 0"),
             Refusal(call.temporal_interlace(_CLIP, floats(2, 2), channels=-2), ValueError, "-2"),
             Refusal(call.temporal_interlace(_CLIP, table([[1], [0]])), TypeError, "offset"),
             Refusal(
