@@ -1,5 +1,6 @@
 """Gradients are true, to the second order and in forward mode, and cost no saved activations."""
 
+import functools
 import math
 
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from records import ALL, BY_NAME, COPYING, each
 from support import oracle
-from support.calls import FLOATS, floats
+from support.calls import FLOATS, call, floats
 from support.checks import (
     assert_same_bits,
     assert_same_gradients,
@@ -17,7 +18,7 @@ from support.checks import (
     noting,
 )
 from support.layouts import random_layout
-from torch.autograd import gradcheck, gradgradcheck
+from torch.autograd import forward_ad, gradcheck, gradgradcheck
 
 import tensormove
 
@@ -129,6 +130,23 @@ def test_an_integer_offset_gets_the_right_hand_derivative(device):
     slope = (tensormove.temporal_interlace(x, offset + 0.5) - result) / 0.5
     torch.testing.assert_close(actual, (slope * grad).sum((1, 3)))
 
+    # Forward mode and a recorded backward pass do without the backward kernel.
+    function = functools.partial(tensormove.temporal_interlace, x)
+    _, tangent = torch.func.jvp(function, (offset,), (torch.ones_like(offset),))
+    torch.testing.assert_close(tangent, slope)
+    offset.requires_grad_()
+    (recorded,) = torch.autograd.grad(function(offset), offset, grad, create_graph=True)
+    torch.testing.assert_close(recorded, actual)
+
+
+@pytest.mark.filterwarnings("error")
+def test_real_entries_of_a_complex_buffer_get_a_real_gradient(device):
+    sample = call.shift_append_(floats(2, 5, dtype=torch.complex128), floats(2, 2), 1)
+    buffer, new = sample.with_numbers(torch.float64).tensors(device)
+    grad = torch.randn_like(buffer)
+    *_, actual = gradients(sample.function(pure=True), [buffer, new], grad)
+    assert torch.equal(actual, grad.real[:, 3:])
+
 
 def test_nan_in_the_padding_of_windows_stays_out_of_gradients(device):
     padding = tensormove.window_partition(torch.ones(2, 5, 3, device=device), 4, 1) == 0
@@ -169,6 +187,12 @@ def test_a_large_bias_gradient_is_exact_to_the_second_order(shape, dtype, layout
     image = tensormove.seqlen2spatial(tokens, bias, size=size)
     (plain,) = torch.autograd.grad(image, bias, grad, retain_graph=True)
     assert torch.equal(plain, grad.float().sum((0, 2, 3)))
+    (negated,) = torch.autograd.grad(image, bias, torch._neg_view(grad), retain_graph=True)
+    assert torch.equal(negated, -plain)
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(grad, 2 * grad)
+        (summed,) = torch.autograd.grad(image, bias, dual, retain_graph=True)
+        assert torch.equal(forward_ad.unpack_dual(summed).tangent, 2 * plain)
     (recorded,) = torch.autograd.grad(image, bias, grad.requires_grad_(), create_graph=True)
     assert torch.equal(recorded, plain)
     assert torch.autograd.grad(recorded.sum(), grad)[0].unique().tolist() == [1]
