@@ -141,6 +141,19 @@ def pending_sums(world_size):
         with noting(sample):
             torch.testing.assert_close(result.full_tensor(), expected)
 
+    # Each rank's term is too large for float16, while their sum is not.
+    term = torch.full((1, 2, 1), 1e5 * (1 - world_size * (mesh.get_rank() == 0)))
+    partial = DTensor.from_local(term, mesh, [Partial()])
+    assert tensormove.window_partition(partial, 2).placements == (Partial(),)
+    assert not tensormove.window_partition(partial, 2, dtype=torch.float16).full_tensor().any()
+
+
+def one_step_is_cut_like_its_buffer(world_size):
+    for dim, axis in itertools.permutations(range(3), 2):
+        step = data(*(size for k, size in enumerate((5, 6, 7)) if k != dim))
+        described = call.shift_append_(data(5, 6, 7), step, dim)
+        assert _run(described, _mesh(world_size), [Shard(axis)])[0].placements == (Shard(axis),)
+
 
 def in_place_only_where_no_sharded_axis_moves(world_size):
     for op in IN_PLACE:
@@ -225,6 +238,7 @@ SCENARIOS = {
         two_dimensional_meshes,
         every_size_of_element_travels,
         pending_sums,
+        one_step_is_cut_like_its_buffer,
         in_place_only_where_no_sharded_axis_moves,
         bad_calls_raise_before_any_traffic,
         ddp,

@@ -69,6 +69,25 @@ def test_vmap_changes_the_batched_tensor_itself(op, device):
     assert torch.equal(inputs[0], torch.stack(expected, 1))
 
 
+@each(ALL)
+def test_vmap_over_an_empty_batch(op):
+    sample = op.samples[0]
+    function, tensors = sample.function(pure=True), sample.tensors()
+    result = func.vmap(function)(*(t.new_empty(0, *t.shape) for t in tensors))
+    assert result.shape == (0, *function(*tensors).shape)
+
+
+@each(ALL)
+def test_vmap_refuses_what_one_sample_would(op):
+    # Six samples together have a batch that blocks and segments divide, and one more axis.
+    for refusal in op.refusals:
+        # Stacking makes a tensor dense, and so removes any overlap.
+        if refusal.mentions != "overlap":
+            batches = [torch.stack([tensor] * 6) for tensor in refusal.call.tensors()]
+            with noting(refusal.call), pytest.raises(refusal.error, match=op.name):
+                func.vmap(refusal.call.function())(*batches)
+
+
 def test_a_batch_of_entries_cannot_go_into_one_buffer():
     buffer = torch.zeros(4)
     with pytest.raises((RuntimeError, ValueError), match="shift_append_"):
