@@ -88,6 +88,15 @@ def test_a_conjugated_out_shows_the_result(op, device):
 
 
 @WITH_OUT
+@pytest.mark.parametrize("amounts", [1, [1, -2, 3]], ids=["number", "table"])
+def test_lazily_negated_shifts_keep_their_sign(op, amounts, device):
+    x, out = torch.randn(2, 3, 5, device=device)
+    function, shifts = getattr(tensormove, op.name), torch.tensor(amounts, device=device)
+    function(x, torch._neg_view(shifts), 1, out=out)
+    assert_same_bits(out, function(x, -shifts, 1))
+
+
+@WITH_OUT
 @pytest.mark.parametrize("recorded", [0, 1], ids=["input", "out"])
 def test_out_refuses_autograd(op, recorded, device):
     x, out = tensors = [torch.zeros(3, 4, device=device) for _ in range(2)]

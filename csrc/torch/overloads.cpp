@@ -107,6 +107,17 @@ void check_out(const c10::FunctionSchema &schema, Arguments args, const Tensor &
                 "the arguments requires grad or has a tangent");
 }
 
+// The kernel applies the lazy signs of the input and of `out`, but reads shift tensors as stored.
+void resolve_shifts(IValue &shifts) {
+  if (!shifts.isTensorList()) return;
+  c10::List<Tensor> resolved;
+  for (const IValue &entry : shifts.toListRef()) {
+    const Tensor &table = entry.toTensor();
+    resolved.push_back(table.is_neg() ? table.resolve_neg() : table);
+  }
+  shifts = std::move(resolved);
+}
+
 void write_out(const Op &op, const c10::OperatorHandle &handle, Stack args, const Tensor &out) {
   add_defaults(handle.schema(), args);
   check_out(handle.schema(), args, out);
@@ -115,6 +126,7 @@ void write_out(const Op &op, const c10::OperatorHandle &handle, Stack args, cons
     const bool native = has_kernels(out.device()) && !c10::impl::dispatch_mode_enabled() &&
                         !c10::impl::tls_is_dispatch_key_included(DispatchKey::Tracer);
     if (out.is_inference()) torch::autograd::impl::bump_version(out); // raises before the write
+    if (native) resolve_shifts(args[1]);
     Call call(handle.schema(), args, !native, out);
     op.kernel(call);
     if (native) return torch::autograd::impl::bump_version(out);
