@@ -62,6 +62,17 @@ def test_worked_examples(library):
     assert library.batch_to_space(torch.ones(4, 1, 1, 1), 2, [[0, 2], [0, 0]]).shape == (1, 0, 2, 1)
 
 
+@pytest.mark.parametrize("library", [reference, tensormove], ids=["reference", "tensormove"])
+@pytest.mark.parametrize("dim", [0, -1])
+def test_a_scalar_counts_as_having_one_axis(library, dim):
+    x = torch.tensor(3.0)
+    for one in (1, torch.tensor(1)):
+        assert library.roll(x, one, dim).tolist() == 3
+        assert library.shift(x, one, dim, 9).tolist() == 9
+        assert library.shift(x, 0 * one, dim, 9).tolist() == 3
+    assert library.fftshift(x, dim).tolist() == library.ifftshift(x, dim).tolist() == 3
+
+
 @pytest.mark.parametrize("layout", READABLE)
 def test_result_strides_follow_pytorch(layout):
     image = layout(Operand((2, 8, 6, 4), numeric=True)).make()

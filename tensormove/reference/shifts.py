@@ -46,6 +46,8 @@ def _read(input: Tensor, dim: int, index: Tensor, by_table: bool) -> Tensor:
 
 
 def roll_axis(input: Tensor, amount: int | Tensor, dim: int, reverse: bool) -> Tensor:
+    if input.ndim == 0:
+        return input
     dim, period = dim % input.ndim, modulus(input.shape[dim])
     if isinstance(amount, Tensor):
         amount = _leading(amount, dim, input) % torch.full((), period, device=input.device)
@@ -58,6 +60,8 @@ def roll_axis(input: Tensor, amount: int | Tensor, dim: int, reverse: bool) -> T
 def shift_axis(
     input: Tensor, amount: int | Tensor, dim: int, reverse: bool, fill_value: complex = 0
 ) -> Tensor:
+    if input.ndim == 0:  # as in PyTorch, a scalar counts as having one axis
+        return shift_axis(input[None], amount, 0, reverse, fill_value)[0]
     dim, size = dim % input.ndim, input.shape[dim]
     if isinstance(amount, Tensor):
         amount = _leading(amount, dim, input).clamp(-size, size)
@@ -90,7 +94,7 @@ def roll(
 def _roll_by_half(input: Tensor, dim: Ints | None, reverse: bool) -> Tensor:
     result = input
     for axis in ([] if dim is None else per_axis(dim)) or range(input.ndim):
-        result = roll_axis(result, input.shape[axis] // 2, axis, reverse)
+        result = roll_axis(result, (input.shape or [1])[axis] // 2, axis, reverse)
     return laid_out_like(input, result)
 
 
