@@ -3,7 +3,6 @@
 torch.compile traces this code, and sizes may be symbolic: nothing here may compare an int's value.
 """
 
-import numbers
 import operator
 import reprlib
 from typing import Any, NoReturn
@@ -88,10 +87,13 @@ class Converter:
                 self.refuse(TypeError, name, value, expected)
             if torch.jit.is_tracing():
                 return value  # for trace_sizes
-        elif isinstance(value, bool) or not (isinstance(value, int) or hasattr(value, "__index__")):
+        if isinstance(value, bool):
             self.refuse(TypeError, name, value, expected)
         if not isinstance(value, int):
-            value = operator.index(value)
+            try:
+                value = operator.index(value)
+            except TypeError:
+                self.refuse(TypeError, name, value, expected)
         if not torch.compiler.is_dynamo_compiling() and not -(2**63) <= value < 2**63:
             self.refuse(ValueError, name, value, "an int that fits in int64")
         return value
@@ -129,11 +131,14 @@ class Converter:
     def number(self, name: str, value: Any) -> Any:
         if isinstance(value, (bool, float, complex, torch.SymFloat, torch.SymInt)):
             return value
-        if isinstance(value, numbers.Integral):
-            return self.integer(name, value)
-        if isinstance(value, Tensor) or getattr(value, "ndim", None) != 0:
+        is_numpy_scalar = not isinstance(value, (int, Tensor)) and getattr(value, "ndim", 1) == 0
+        number = value.item() if is_numpy_scalar else value
+        if not isinstance(number, (int, float, complex)):
             self.refuse(TypeError, name, value, "a number")
-        return value.item()
+        is_known = not torch.compiler.is_dynamo_compiling()
+        if is_known and isinstance(number, int) and not -(2**63) <= number < 2**64:
+            self.refuse(ValueError, name, value, "an int that fits in int64 or uint64")
+        return number
 
     def flag(self, name: str, value: Any) -> bool:
         if isinstance(value, Tensor) or entries(value) is not None or value not in (0, 1):

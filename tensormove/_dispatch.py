@@ -102,8 +102,9 @@ def _choose_overload(converter: Converter, args: list[Any], has_out: bool) -> st
         _FLATTENERS[name](converter, args)
         return f"{name}_flat.default"
     if name == "window_merge" and entries(args[1]) is None:
-        if isinstance(args[1], Tensor):  # a traced size cannot follow an int into a list
-            args[1] = int(converter.integer("spatial", args[1]))
+        (extent,) = converter.integers("spatial", args[1], 1)
+        # A traced size cannot follow an int into a list.
+        args[1] = int(extent) if isinstance(extent, Tensor) else extent
         return "window_merge.int"
     shifts = entries(args[1]) or [args[1]] if name in ("roll", "shift") else []
     if any(isinstance(shift, Tensor) for shift in shifts):

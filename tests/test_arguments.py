@@ -17,7 +17,7 @@ from tensormove import reference
 def _respelled(value, integer, sequence):
     if isinstance(value, (list, tuple)):
         entries = [_respelled(entry, integer, sequence) for entry in value]
-        flat = all(isinstance(entry, (int, np.integer)) for entry in entries)
+        flat = all(isinstance(entry, int) for entry in value)
         return sequence(entries) if flat else entries
     return integer(value) if type(value) is int else value
 
@@ -27,6 +27,7 @@ SPELLINGS = {
     "tuples": (int, tuple),
     "sizes": (int, torch.Size),
     "numpy-integers": (np.int64, tuple),
+    "numpy-arrays": (np.array, np.array),
 }
 
 

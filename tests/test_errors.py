@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 import torch
 from records import ALL, each
@@ -61,12 +62,25 @@ def test_a_shift_beyond_int64_is_refused():
         tensormove.roll(torch.ones(3), 2**63, 0)
 
 
-@pytest.mark.parametrize(("dtype", "value"), [(torch.uint8, 256), (torch.float32, 1j)])
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [(torch.uint8, 256), (torch.int64, 2**63), (torch.uint64, 2**64), (torch.float32, 1j)],
+)
 def test_a_fill_value_that_does_not_fit_is_refused(dtype, value, device):
     x = torch.ones(4, dtype=dtype, device=device)
     with pytest.raises((TypeError, ValueError), match="shift_"):
         tensormove.shift_(x, 1, 0, value)
     assert x.tolist() == [1] * 4
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("shifts", np.array(1.5)), ("shifts", np.array([[1, 2]])), ("fill_value", np.str_("zero"))],
+    ids=["float", "nested", "text"],
+)
+def test_a_numpy_value_of_the_wrong_kind_is_named(name, value):
+    with pytest.raises(TypeError, match=f"shift: .* for {name}, expected"):
+        tensormove.shift(torch.ones(3, 4), **{"shifts": 1, "dims": 0, name: value})
 
 
 @needs_cuda

@@ -114,6 +114,7 @@ def test_drop_in_ops_equal_pytorch(dtype, device):
         (torch.uint8, 255),
         (torch.int8, -128),
         (torch.int64, 2**62 + 1),
+        (torch.uint64, 2**64 - 1),
         (torch.float8_e4m3fn, -1.5),
         (torch.float16, float("-inf")),
         (torch.bfloat16, 0.1),

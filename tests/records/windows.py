@@ -157,6 +157,7 @@ RECORDS = [
             Refusal(call.window_merge(data(7, 2, 2, 3), (4, 4)), ValueError, "7"),
             Refusal(call.window_merge(_WINDOWS, (4, -4)), ValueError, "-4"),
             Refusal(call.window_merge(_WINDOWS, (4, 4, 4)), ValueError),
+            Refusal(call.window_merge(_WINDOWS, 4.0), TypeError, "spatial.*sequence"),
             Refusal(call.window_merge(data(8, 4, 3), (4, 4)), ValueError, "size"),
             Refusal(call.window_merge(data(8, 5, 3), (4, 4), size=2), ValueError, "5"),
             Refusal(call.window_merge(_WINDOWS, (4, 4), size=(4, 1)), ValueError),
