@@ -134,11 +134,6 @@ def _spatial2seqlen(input: Tensor, dtype: torch.dtype | None) -> Tensor:
     return reference.spatial2seqlen(input).to(dtype)
 
 
-def _shift_append(buffer: Tensor, new: Tensor, dim: int) -> Tensor:
-    entries = (new if new.ndim == buffer.ndim else new.unsqueeze(dim)).to(buffer.dtype)
-    return torch.cat([buffer, entries], dim).narrow(dim, entries.shape[dim], buffer.shape[dim])
-
-
 LEADING, OUTER, INNER = Batching.LEADING, Batching.OUTER, Batching.INNER
 
 RECORDS = {
@@ -169,7 +164,7 @@ RECORDS = {
         Record("spatial2seqlen", _spatial2seqlen, OUTER),
         Record("roll_inplace", reference.roll, LEADING),
         Record("shift_inplace", reference.shift, LEADING),
-        Record("shift_append_inplace", _shift_append, LEADING),
+        Record("shift_append_inplace", reference.shift_append, LEADING),
         Record("temporal_shift_inplace", reference.temporal_shift, OUTER),
     )
 }

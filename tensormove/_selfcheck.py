@@ -43,9 +43,6 @@ def small_calls(device: str) -> dict[str, tuple[Any, ...]]:
 
 def expected(op: str, *args: Any, **kwargs: Any) -> Tensor:
     """What `op` should return, from plain PyTorch. It changes no argument."""
-    if op == "shift_append_":
-        buffer, new, dim = args
-        return torch.cat([buffer, new], dim).narrow(dim, new.shape[dim], buffer.shape[dim])
     return getattr(reference, op.removesuffix("_"))(*args, **kwargs)
 
 

@@ -51,7 +51,7 @@ def test_integers_in_any_spelling(op, spelling):
 @each(ALL)
 def test_every_argument_can_be_named(op):
     sample = op.samples[0]
-    model = getattr(reference, op.name.rstrip("_"), oracle.shift_append_)
+    model = getattr(reference, op.name.rstrip("_"))
     names = inspect.signature(model).parameters
     named = Call(op.name, (), {**dict(zip(names, sample.args, strict=False)), **sample.kwargs})
     tensors = sample.tensors()

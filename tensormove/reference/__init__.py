@@ -1,4 +1,4 @@
-"""Every copying op in plain PyTorch, sharing no code with the C core.
+"""Every op's copying form in plain PyTorch, sharing no code with the C core.
 
 These functions are the tests' oracle, the path for other devices, and what the compiler and the
 exporters see. They return fresh tensors with the strides of the real ops, trace with symbolic
@@ -14,7 +14,7 @@ from .blocks import (
     space_to_depth,
 )
 from .sequences import seqlen2spatial, spatial2seqlen
-from .shifts import fftshift, group_shift, ifftshift, roll, shift
+from .shifts import fftshift, group_shift, ifftshift, roll, shift, shift_append
 from .video import temporal_interlace, temporal_shift, tin_shift, tin_shift_backward
 from .windows import window_merge, window_partition
 
@@ -29,6 +29,7 @@ __all__ = [
     "roll",
     "seqlen2spatial",
     "shift",
+    "shift_append",
     "space_to_batch",
     "space_to_depth",
     "spatial2seqlen",

@@ -124,6 +124,13 @@ def shift(
     return laid_out_like(input, _shift_axes(input, shifts, dims, reverse, fill_value))
 
 
+def shift_append(buffer: Tensor, new: Tensor, dim: int) -> Tensor:
+    """What `shift_append_` leaves in `buffer`: the last entries of `cat([buffer, new], dim)`."""
+    entries = (new if new.ndim == buffer.ndim else new.unsqueeze(dim)).to(buffer.dtype)
+    joined = torch.cat([buffer, entries], dim)
+    return laid_out_like(buffer, joined.narrow(dim, entries.shape[dim], buffer.shape[dim]))
+
+
 def group_shift(
     input: Tensor,
     shifts: Sequence[Ints],

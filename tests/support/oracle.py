@@ -1,7 +1,5 @@
 """The public API on the PyTorch reference: adds `out=` and the in-place ops to it."""
 
-import torch
-
 from tensormove import reference
 
 
@@ -9,30 +7,21 @@ def __getattr__(name):
     return getattr(reference, name)
 
 
-def roll(*args, out=None, **kwargs):
-    result = reference.roll(*args, **kwargs)
-    return result if out is None else out.copy_(result)
+def _with_out(function):
+    def run(*args, out=None, **kwargs):
+        result = function(*args, **kwargs)
+        return result if out is None else out.copy_(result)
+
+    return run
 
 
-def shift(*args, out=None, **kwargs):
-    result = reference.shift(*args, **kwargs)
-    return result if out is None else out.copy_(result)
+def _in_place(function):
+    return lambda input, *args, **kwargs: input.copy_(function(input.clone(), *args, **kwargs))
 
 
-def roll_(input, *args, **kwargs):
-    return input.copy_(reference.roll(input.clone(), *args, **kwargs))
-
-
-def shift_(input, *args, **kwargs):
-    return input.copy_(reference.shift(input.clone(), *args, **kwargs))
-
-
-def temporal_shift_(input, *args, **kwargs):
-    return input.copy_(reference.temporal_shift(input.clone(), *args, **kwargs))
-
-
-def shift_append_(buffer, new, dim):
-    if new.ndim < buffer.ndim:
-        new = new.unsqueeze(dim)
-    joined = torch.cat([buffer, new.to(buffer.dtype)], dim)
-    return buffer.copy_(joined.narrow(dim, new.shape[dim], buffer.shape[dim]))
+roll = _with_out(reference.roll)
+shift = _with_out(reference.shift)
+roll_ = _in_place(reference.roll)
+shift_ = _in_place(reference.shift)
+shift_append_ = _in_place(reference.shift_append)
+temporal_shift_ = _in_place(reference.temporal_shift)
