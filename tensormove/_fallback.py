@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from . import _private
-from ._records import Arguments, Record, first, leaves, symbols
+from ._records import Arguments, Record, first, symbols, tensors
 
 
 @cache
@@ -29,8 +29,7 @@ def _run_reference(record: Record, arguments: Arguments) -> Tensor | None:
 
 
 def _fake_result(record: Record, arguments: Arguments) -> Any:
-    tensors = [leaf for leaf in leaves(arguments) if isinstance(leaf, Tensor)]
-    if not symbols(arguments) and not any(map(_private.is_symbolic, tensors)):
+    if not symbols(arguments) and not any(map(_private.has_symbolic_sizes, tensors(arguments))):
         return record.check(arguments)
     record.check_example(arguments)
     if record.inplace:

@@ -56,14 +56,17 @@ def script_as(function: Callable[..., Any], op_name: str) -> None:
     torch.jit._builtins._register_builtin(function, op_name)
 
 
-def is_symbolic(tensor: Tensor) -> bool:
+def is_symbol(value: Any) -> bool:
+    return isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool))
+
+
+def has_symbolic_sizes(tensor: Tensor) -> bool:
     return bool(tensor._has_symbolic_sizes_strides)
 
 
 def example_value(value: Any) -> Any:
     """What a symbol was in the traced call, without a guard on it; None if that depends on data."""
-    is_symbol = isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool))
-    return value.node.hint if is_symbol else value
+    return value.node.hint if is_symbol(value) else value
 
 
 def is_exporting(mode: FunctionalTensorMode) -> bool:

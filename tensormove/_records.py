@@ -39,6 +39,8 @@ class Record:
         self.public_name = packet.removesuffix("inplace").removesuffix("_flat")
         self.op = getattr(getattr(ops, packet), overload or "default")
         self.parameters = _private.parameters(self.op)
+        self.data_name = self.parameters[0].name
+        self.takes_tables = overload == "TensorList"
         self.plain = plain
         self.batching = batching
         self.keeps_shape = keeps_shape
@@ -62,15 +64,14 @@ class Record:
         """Runs the C checks, and returns unwritten results. All sizes must be concrete."""
         return self._checker.call_boxed(_private.NO_DISPATCH_KEYS, **arguments)
 
-    def check_example(self, arguments: Arguments, device: str | None = None) -> Any:
+    def check_example(self, arguments: Arguments) -> Any:
         """`check` on stand-ins with the sizes seen while tracing, or None if those are unknown."""
 
         def stand_in(value: Any) -> Any:
             if not isinstance(value, Tensor):
                 return _private.example_value(value)
             shape, strides = (list(map(stand_in, ints)) for ints in (value.shape, value.stride()))
-            place = device or value.device
-            return torch.empty_strided(shape, strides, dtype=value.dtype, device=place)
+            return torch.empty_strided(shape, strides, dtype=value.dtype, device=value.device)
 
         if any(_private.example_value(symbol) is None for symbol in symbols(arguments)):
             return None
@@ -89,18 +90,23 @@ def map_leaves(function: Callable[[Any], Any], arguments: Arguments) -> Argument
     }
 
 
-def leaves(arguments: Arguments) -> Iterator[Any]:
+def _leaves(arguments: Arguments) -> Iterator[Any]:
     for value in arguments.values():
         yield from value if isinstance(value, (list, tuple)) else [value]
+
+
+def tensors(arguments: Arguments) -> list[Tensor]:
+    """The tensors among the arguments, those in lists included. The data comes first."""
+    return [leaf for leaf in _leaves(arguments) if isinstance(leaf, Tensor)]
 
 
 def symbols(arguments: Arguments) -> list[Any]:
     """The symbolic numbers among the arguments, their sizes and their strides."""
     return [
         number
-        for leaf in leaves(arguments)
+        for leaf in _leaves(arguments)
         for number in ((*leaf.shape, *leaf.stride()) if isinstance(leaf, Tensor) else [leaf])
-        if isinstance(number, (torch.SymInt, torch.SymFloat, torch.SymBool))
+        if _private.is_symbol(number)
     ]
 
 

@@ -28,12 +28,13 @@ def _one_sample(value: Any) -> Any:
 
 
 def _run_leading(record: Record, arguments: Arguments) -> Any:
+    """Leaves the batch in front, and renumbers the axes that the call names."""
     data = first(arguments)
     if data.ndim == 1:  # samples with no axes, which count as having one
-        arguments[record.parameters[0].name] = data.unsqueeze(1)
+        arguments[record.data_name] = data.unsqueeze(1)
         result = _run_leading(record, arguments)
         return result if result is None else result.squeeze(1)
-    if record.name.endswith("TensorList"):  # a number in host memory has become a table
+    if record.takes_tables:  # a number in host memory has become a table
         arguments["shifts"] = [table.to(data.device) for table in arguments["shifts"]]
     if "dims" in arguments and not arguments["dims"]:
         return _roll_flat(record, **arguments)
@@ -41,7 +42,7 @@ def _run_leading(record: Record, arguments: Arguments) -> Any:
         arguments["dim"] = list(range(data.ndim - 1))
     axes = {name: arguments[name] for name in _AXIS_ARGUMENTS if name in arguments}
     arguments |= map_leaves(lambda axis: axis + 1 if axis >= 0 else axis, axes)
-    if record.name.endswith("TensorList"):
+    if record.takes_tables:
         # With its batch axis, a lone table no longer counts as one number for all axes.
         arguments["shifts"] *= len(arguments["dims"]) // len(arguments["shifts"])
     return record.op(**arguments)
@@ -83,7 +84,7 @@ def _run_merged(record: Record, arguments: Arguments, axes: dict[str, int], samp
     return split(results, sample)
 
 
-def _merge_axes(arguments: Arguments, batched: Arguments) -> dict[str, int]:
+def _axes_to_merge(arguments: Arguments, batched: Arguments) -> dict[str, int]:
     if batched.get("bias") is not None:  # a bias per sample: the batch joins the channels
         residual = arguments["residual"]
         tokens = residual is not None and residual.ndim == 4
@@ -92,6 +93,7 @@ def _merge_axes(arguments: Arguments, batched: Arguments) -> dict[str, int]:
 
 
 def _run_batched(record: Record, size: int, given: Arguments, batched: Arguments) -> Any:
+    """`batched` has each argument's batch axis, or None. The results have theirs in front."""
     if record.inplace and first(batched) is None:
         raise RuntimeError(
             f"vmap: {record.public_name} cannot write a batch of values into a "
@@ -102,7 +104,7 @@ def _run_batched(record: Record, size: int, given: Arguments, batched: Arguments
     sample = record.check_example(map_leaves(_one_sample, arguments))
     if record.batching is Batching.LEADING:
         return _run_leading(record, arguments)
-    axes = _merge_axes(arguments, batched)
+    axes = _axes_to_merge(arguments, batched)
     if "bias" in given and batched.get("bias") is None:
         arguments["bias"] = given["bias"]
         del axes["bias"]

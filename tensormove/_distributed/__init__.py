@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Placement
 
-from .._records import RECORDS, Arguments, Record, first, leaves, map_leaves
+from .._records import RECORDS, Arguments, Record, first, map_leaves, tensors
 from .plan import Plan, placements_of
 
 
@@ -22,11 +22,11 @@ def _on_meta(value: Any) -> Any:
 
 
 def _common_mesh(record: Record, arguments: Arguments) -> DeviceMesh:
-    tensors = [leaf for leaf in leaves(arguments) if isinstance(leaf, Tensor)]
-    mesh, *others = (tensor.device_mesh for tensor in tensors if isinstance(tensor, DTensor))
+    operands = tensors(arguments)
+    mesh, *others = (tensor.device_mesh for tensor in operands if isinstance(tensor, DTensor))
     if any(other != mesh for other in others):
         raise ValueError(f"{record.public_name}: got DTensors on different meshes, expected one")
-    for tensor in tensors:
+    for tensor in operands:
         written = record.inplace and tensor is first(arguments)
         differentiated = tensor.requires_grad and torch.is_grad_enabled()
         if not isinstance(tensor, DTensor) and (written or differentiated):
@@ -51,9 +51,7 @@ def _run(record: Record, arguments: Arguments, mesh: DeviceMesh) -> Any:
     data = first(arguments)
     model = data if models is None else models[0] if isinstance(models, tuple) else models
     plan = Plan(record, arguments, model, mesh)
-    if record.inplace and list(placements_of(data, mesh)) != plan.placements(
-        record.parameters[0].name
-    ):
+    if record.inplace and list(placements_of(data, mesh)) != plan.placements(record.data_name):
         raise ValueError(
             f"{record.public_name}: cannot work in place on a DTensor of shape {list(data.shape)} "
             f"with placements {placements_of(data, mesh)}, expected no sharded axis to move and no "

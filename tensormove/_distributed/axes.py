@@ -49,7 +49,7 @@ def _shifts(input: Tensor, **arguments: Any) -> list[Free]:
     ]
 
 
-def _shift_append(buffer: Tensor, new: Tensor, dim: int) -> list[Free]:
+def _shift_append(buffer: Tensor, new: Tensor, dim: int, **_: Any) -> list[Free]:
     dim %= buffer.ndim
     return [
         Free(axis, {"new": axis - 1 if new.ndim < buffer.ndim and axis > dim else axis})
@@ -115,7 +115,7 @@ def _spatial2seqlen(**_: Any) -> list[Free]:
 
 # By the start of an op's name; the first match counts.
 _RULES: dict[tuple[str, ...], Callable[..., list[Free]]] = {
-    ("shift_append",): lambda result, **arguments: _shift_append(**arguments),
+    ("shift_append",): _shift_append,
     ("roll", "shift", "fftshift", "ifftshift", "group_shift"): _shifts,
     ("tin_shift", "temporal_interlace"): _clips,
     ("temporal_shift",): _temporal_shift,
@@ -133,7 +133,6 @@ def free_axes(record: Record, arguments: Arguments, result: Tensor) -> list[Free
     """For a valid call. An op with no rule leaves no axis alone, which is slow but right."""
     for prefixes, rule in _RULES.items():
         if record.name.startswith(prefixes):
-            data = record.parameters[0].name
             found = rule(**arguments, result=result)
-            return [free._replace(axes=free.axes | {data: free.axis}) for free in found]
+            return [free._replace(axes=free.axes | {record.data_name: free.axis}) for free in found]
     return []

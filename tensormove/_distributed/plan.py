@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
-from .._records import Arguments, Record, first, leaves
+from .._records import Arguments, Record, first, tensors
 from .axes import Free, free_axes
 from .exchange import Exchange, Sharded, exchange_for, net_shifts
 from .shards import spans
@@ -49,7 +49,7 @@ class Plan:
 
     def _only_moves(self) -> bool:
         """Whether the call commutes with a pending reduction over the data."""
-        data, *others = (leaf for leaf in leaves(self.arguments) if isinstance(leaf, Tensor))
+        data, *others = tensors(self.arguments)
         adds = self.record.name.startswith("shift_append") or self.arguments.get("fill_value")
         computes = any(tensor.is_floating_point() for tensor in others)
         return not (adds or computes) and self.model.dtype == data.dtype
@@ -79,7 +79,7 @@ class Plan:
         self, name: str, index: int = 0, absent: Placement | None = None
     ) -> list[Placement]:
         """Those of tensor `name`; `absent`, or replicated, where it lacks a free axis."""
-        is_data = name in ("result", self.record.parameters[0].name)
+        is_data = name in ("result", self.record.data_name)
         result: list[Placement] = [Replicate()] * self.mesh.ndim
         for mesh_dim, placement in self.kept.items() if is_data else ():
             result[mesh_dim] = placement
