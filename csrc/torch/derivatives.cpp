@@ -20,6 +20,14 @@ namespace {
 using c10::SymInt;
 using c10::SymIntArrayRef;
 
+// Positions in the schemas. window_partition shares kData, kShift, kRollFirst and kScale.
+namespace window {
+enum : uint8_t { kData, kSpatial, kShift, kRollFirst, kResidual, kScale, kSize };
+}
+namespace tokens {
+enum : uint8_t { kData, kBias, kResidual };
+}
+
 SymInt product(SymIntArrayRef sizes) {
   SymInt result = 1;
   for (const SymInt &size : sizes) result *= size;
@@ -32,13 +40,14 @@ SymIntArrayRef middle(SymIntArrayRef sizes) { return sizes.slice(1, sizes.size()
 // The gradient of a per-sample scale. It is summed in image space, as padding can hold NaN.
 Tensor scale_gradient(const Tensor &windows, SymIntArrayRef spatial, const Backward &backward,
                       const IValue &size, const Tensor &image) {
+  using namespace window;
   const Stack &args = backward.args;
   const auto wide = at::toOpMathType(c10::promoteTypes(windows.scalar_type(), image.scalar_type()));
-  const Tensor merged =
-      invoke("window_merge", {windows, spatial, args[2], args[3], {}, {}, size, wide});
+  const Tensor merged = invoke(
+      "window_merge", {windows, spatial, args[kShift], args[kRollFirst], {}, {}, size, wide});
   at::DimVector axes(image.dim() - 1);
   std::iota(axes.begin(), axes.end(), 1);
-  return (merged * image).sum(axes).reshape_symint(backward.operands[5].sizes);
+  return (merged * image).sum(axes).reshape_symint(backward.operands[kScale].sizes);
 }
 
 bool is_empty(SymIntArrayRef sizes) { return TORCH_GUARD_OR_FALSE(product(sizes).sym_eq(0)); }
@@ -71,8 +80,7 @@ Tensor sum_per_channel(const Tensor &image) {
       image.numel() > kSumPieceElements) {
     const bool plain = !(at::GradMode::is_enabled() && image.requires_grad()) &&
                        !image._fw_grad(0).defined() && !image.is_neg() && !image._is_zerotensor();
-    if (plain && c10::elementSize(image.scalar_type()) == 2 &&
-        (image.is_contiguous() || image.is_contiguous(at::MemoryFormat::ChannelsLast)))
+    if (plain && (image.is_contiguous() || image.is_contiguous(at::MemoryFormat::ChannelsLast)))
       return sum_in_c(image);
     for (const int64_t axis : {0, 2, 3}) {
       if (image.size(axis) == 1) continue;
@@ -80,9 +88,10 @@ Tensor sum_per_channel(const Tensor &image) {
       return sum_per_channel(halves[0]) + sum_per_channel(halves[1]);
     }
   }
-  // On CUDA, summing the planes first takes half the time.
+  // On CUDA, summing the planes first takes half the time, but needs a number for each of them.
+  constexpr int64_t kMostPlanes = 1 << 18;
   if (image.is_cuda() && !at::isTensorSubclassLike(image) &&
-      image.size(0) * image.size(1) <= kSumPieceElements)
+      image.size(0) * image.size(1) <= kMostPlanes)
     return image.sum({2, 3}, false, wide).sum(0);
   return image.sum({0, 2, 3}, false, wide);
 }
@@ -161,51 +170,58 @@ private:
 } // namespace
 
 Tensors window_partition(const Backward &backward) {
+  using namespace window;
   const auto &[grad, args, operands, needed] = backward;
-  const Operand &input = operands[0];
+  const Operand &input = operands[kData];
   Tensors grads(needed.size());
   if (is_empty(input.sizes)) { // with no windows, window_merge cannot tell the batch size
-    for (const size_t i : {0, 5})
+    for (const size_t i : {kData, kScale})
       if (needed[i]) grads[i] = grad.new_zeros_symint(operands[i].sizes);
     return grads;
   }
   const SymIntArrayRef spatial = middle(input.sizes);
-  if (needed[0])
-    grads[0] =
-        invoke("window_merge", {grad, spatial, args[2], args[3], {}, args[5], {}, input.dtype});
-  if (needed[5]) grads[5] = scale_gradient(grad, spatial, backward, {}, args[0].toTensor());
+  if (needed[kData])
+    grads[kData] =
+        invoke("window_merge",
+               {grad, spatial, args[kShift], args[kRollFirst], {}, args[kScale], {}, input.dtype});
+  if (needed[kScale])
+    grads[kScale] = scale_gradient(grad, spatial, backward, {}, args[kData].toTensor());
   return grads;
 }
 
 Tensors window_merge(const Backward &backward) {
+  using namespace window;
   const auto &[grad, args, operands, needed] = backward;
-  const Operand &windows = operands[0];
+  const Operand &windows = operands[kData];
   Tensors grads(needed.size());
-  if (needed[0]) {
-    const IValue size = args[6].isNone() ? IValue(middle(windows.sizes)) : args[6];
-    grads[0] = invoke("window_partition", {grad, size, args[2], args[3], windows.dtype, args[5]});
-    if (grads[0].dim() != std::ssize(windows.sizes)) grads[0] = grads[0].flatten(1, -2);
+  if (needed[kData]) {
+    const IValue size = args[kSize].isNone() ? IValue(middle(windows.sizes)) : args[kSize];
+    grads[kData] = invoke("window_partition", {grad, size, args[kShift], args[kRollFirst],
+                                               windows.dtype, args[kScale]});
+    if (grads[kData].dim() != std::ssize(windows.sizes)) grads[kData] = grads[kData].flatten(1, -2);
   }
-  if (needed[4]) grads[4] = grad;
-  if (needed[5])
-    grads[5] = is_empty(grad.sym_sizes())
-                   ? grad.new_zeros_symint(operands[5].sizes)
-                   : scale_gradient(args[0].toTensor(), sym_ints(args[1]), backward, args[6], grad);
+  if (needed[kResidual]) grads[kResidual] = grad;
+  if (needed[kScale])
+    grads[kScale] = is_empty(grad.sym_sizes())
+                        ? grad.new_zeros_symint(operands[kScale].sizes)
+                        : scale_gradient(args[kData].toTensor(), sym_ints(args[kSpatial]), backward,
+                                         args[kSize], grad);
   return grads;
 }
 
 Tensors seqlen2spatial(const Backward &backward) {
+  using namespace tokens;
   const auto &[grad, args, operands, needed] = backward;
   Tensors grads(needed.size());
-  if (needed[0]) grads[0] = as_tokens(grad, operands[0].dtype);
-  if (needed[1]) grads[1] = sum_per_channel(grad);
-  if (needed[2]) {
-    if (operands[2].sizes.size() == 4)
-      grads[2] = grad;
-    else if (needed[0] && operands[2].dtype == operands[0].dtype)
-      grads[2] = grads[0];
+  if (needed[kData]) grads[kData] = as_tokens(grad, operands[kData].dtype);
+  if (needed[kBias]) grads[kBias] = sum_per_channel(grad);
+  if (needed[kResidual]) {
+    if (operands[kResidual].sizes.size() == 4)
+      grads[kResidual] = grad;
+    else if (needed[kData] && operands[kResidual].dtype == operands[kData].dtype)
+      grads[kResidual] = grads[kData];
     else
-      grads[2] = as_tokens(grad, operands[2].dtype);
+      grads[kResidual] = as_tokens(grad, operands[kResidual].dtype);
   }
   return grads;
 }
