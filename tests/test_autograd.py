@@ -9,14 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from records import ALL, BY_NAME, COPYING, each
 from support import oracle
-from support.calls import FLOATS, call, floats
-from support.checks import (
-    assert_same_bits,
-    assert_same_gradients,
-    gradients,
-    is_differentiable,
-    noting,
-)
+from support.calls import FLOATS, call, floats, is_differentiable
+from support.checks import assert_same_bits, assert_same_gradients, gradients, noting
 from support.layouts import random_layout
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
 
@@ -25,17 +19,13 @@ import tensormove
 WITH_FLOAT_OPERANDS = ("window_merge", "seqlen2spatial", "temporal_interlace")
 
 
-def _leaves(call, device):
-    return [t.requires_grad_(is_differentiable(t)) for t in call.tensors(device)]
-
-
 @each(ALL)
 def test_gradcheck(op, device):
     for sample in op.samples:
         sample = sample.with_numbers(torch.float64)
         # The full Jacobian takes a call per element, so only the CPU builds it, and only once.
         fast = device != "cpu" or sample.source() != op.samples[0].source()
-        function, inputs = sample.function(pure=True), _leaves(sample, device)
+        function, inputs = sample.function(pure=True), sample.leaves(device)
         if all(t.numel() for t in inputs) and function(*inputs).numel():
             with noting(sample):
                 assert gradcheck(function, inputs, fast_mode=fast, check_forward_ad=True)
@@ -48,7 +38,7 @@ def test_complex_gradcheck(op, device):
     function = sample.function(pure=True)
     assert gradcheck(
         lambda x, *others: function(x.conj(), *others).conj(),
-        _leaves(sample, device),
+        sample.leaves(device),
         fast_mode=True,
         check_forward_ad=True,
     )
@@ -89,7 +79,7 @@ def test_pure_moves_save_no_activations(op, device):
     for sample in op.samples:
         if not sample.computes or op.name == "seqlen2spatial":
             with torch.autograd.graph.saved_tensors_hooks(saved.append, lambda _: None):
-                sample.function(pure=True)(*_leaves(sample, device))
+                sample.function(pure=True)(*sample.leaves(device))
     assert not [tensor for tensor in saved if is_differentiable(tensor)]
 
 
@@ -97,7 +87,7 @@ def test_pure_moves_save_no_activations(op, device):
 def test_nothing_is_recorded_without_grad(op):
     sample = op.samples[0]
     for mode in (torch.no_grad, torch.inference_mode):
-        inputs = _leaves(sample, "cpu")
+        inputs = sample.leaves("cpu")
         with mode():
             assert not sample.function()(*inputs).requires_grad
 

@@ -43,10 +43,7 @@ def _assert_like_eager(sample, compiled, device):
 def _assert_one_graph_is_like_eager(samples, device, **options):
     """Compiles all the calls as one graph, which is much quicker than one graph each."""
     functions = [sample.function(pure=True) for sample in samples]
-    inputs = [
-        [t.requires_grad_(t.is_floating_point()) for t in sample.tensors(device)]
-        for sample in samples
-    ]
+    inputs = [sample.leaves(device) for sample in samples]
     leaves = [t for tensors in inputs for t in tensors if t.requires_grad]
 
     def run(inputs):

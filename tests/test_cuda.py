@@ -74,8 +74,7 @@ def test_graph_replays_of_an_in_place_roll_add_up(shape, dim, fraction):
 @each(ALL)
 def test_no_call_waits_for_the_device(op):
     sample = op.resized(5).with_numbers()
-    function, tensors = sample.function(pure=True), sample.tensors("cuda")
-    inputs = [t.requires_grad_(t.is_floating_point()) for t in tensors]
+    function, inputs = sample.function(pure=True), sample.leaves("cuda")
     torch.cuda.set_sync_debug_mode("error")
     try:
         function(*inputs).sum().backward()

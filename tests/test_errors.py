@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from records import ALL, each
-from support.calls import replica, storage_bytes
+from support.calls import on_meta, replica, storage_bytes
 from support.checks import assert_same_bits, needs_cuda
 
 import tensormove
@@ -34,11 +34,8 @@ def test_refusal(refusal, device):
     for tensor, original in zip(tensors, originals, strict=True):
         assert_same_bits(storage_bytes(tensor), storage_bytes(original))
 
-    metas = [
-        torch.empty_strided(t.shape, t.stride(), dtype=t.dtype, device="meta") for t in tensors
-    ]
-    on_meta = _raised(refusal, metas)
-    assert (type(on_meta), str(on_meta)) == (type(error), str(error))
+    meta_error = _raised(refusal, map(on_meta, tensors))
+    assert (type(meta_error), str(meta_error)) == (type(error), str(error))
 
 
 @each(ALL)

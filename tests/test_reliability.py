@@ -79,10 +79,7 @@ def _resident_bytes():
 
 
 def test_memory_does_not_grow_over_100_000_calls():
-    good = [
-        (s.function(pure=True), [t.requires_grad_(t.is_floating_point()) for t in s.tensors()])
-        for s in (op.samples[0] for op in ALL)
-    ]
+    good = [(op.samples[0].function(pure=True), op.samples[0].leaves()) for op in ALL]
     bad = [(r, r.call.function(), r.call.tensors()) for r in BY_NAME["roll"].refusals[:5]]
     watched = [tensors[0] for _, tensors in good]
 

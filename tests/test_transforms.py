@@ -152,7 +152,6 @@ def test_functionalize(op):
 @each(ALL)
 def test_batched_gradients(op):
     sample = op.samples[0].with_numbers(torch.float64)
-    inputs = [t.requires_grad_(t.is_floating_point()) for t in sample.tensors()]
     assert torch.autograd.gradcheck(
-        sample.function(pure=True), inputs, fast_mode=True, check_batched_grad=True
+        sample.function(pure=True), sample.leaves(), fast_mode=True, check_batched_grad=True
     )

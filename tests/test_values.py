@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from records import ALL, COPYING, IN_PLACE, each
 from support import oracle
-from support.calls import DTYPES, FLOATS, ONE_OF_EACH_SIZE, call, data, replica
+from support.calls import DTYPES, FLOATS, ONE_OF_EACH_SIZE, call, data, on_meta, replica
 from support.checks import assert_same_bits, check, every_kernel, noting
 from support.layouts import READABLE, WRITABLE, column_major, guarded, strides_of
 
@@ -62,10 +62,7 @@ def test_meta_results_have_the_real_shape_and_strides(op):
         for layout in _layouts(op):
             placed = sample.map(layout)
             tensors = placed.tensors()
-            metas = [
-                torch.empty_strided(t.shape, t.stride(), dtype=t.dtype, device="meta")
-                for t in tensors
-            ]
+            metas = list(map(on_meta, tensors))
             with noting(placed):
                 meta, real = placed.function()(*metas), placed.function()(*tensors)
                 assert meta.is_meta

@@ -119,6 +119,10 @@ class Call:
     def tensors(self, device="cpu"):
         return [replica(operand.make(), device) for operand in self.operands]
 
+    def leaves(self, device="cpu"):
+        """The tensors, of which all that can require a gradient do."""
+        return [t.requires_grad_(is_differentiable(t)) for t in self.tensors(device)]
+
     def source(self, pure=False):
         names = [f"t{k}" for k in range(len(self.operands))]
         first = "t0.clone()" if pure and self.in_place else "t0"
@@ -160,6 +164,14 @@ def replica(tensor, device):
     storage = storage_bytes(tensor).to(device, copy=True).untyped_storage()
     empty = torch.empty(0, dtype=tensor.dtype, device=device)
     return empty.set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
+
+
+def on_meta(tensor):
+    return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta")
+
+
+def is_differentiable(tensor):
+    return tensor.is_floating_point() or tensor.is_complex()
 
 
 def storage_bytes(tensor):

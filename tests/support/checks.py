@@ -9,7 +9,7 @@ import torch
 from tensormove import _tuning
 
 from . import oracle
-from .calls import replica, storage_bytes
+from .calls import is_differentiable, replica, storage_bytes
 from .layouts import strides_of
 
 COPYING_KERNELS = ("runs", "slabs", "tiles")
@@ -129,10 +129,6 @@ def assert_same_gradients(call, device, grad=None):
             else:
                 terms = 10 * max(tensors[0].numel() // max(theirs.numel(), 1), 1)
                 assert_close(ours, theirs, terms, expected[0].dtype)
-
-
-def is_differentiable(tensor):
-    return tensor.is_floating_point() or tensor.is_complex()
 
 
 def peak_bytes(function, device):
