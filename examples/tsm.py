@@ -1,5 +1,6 @@
 """The Temporal Shift Module on torchvision's ResNet-50."""
 
+from collections import OrderedDict
 from collections.abc import Callable
 
 import torch
@@ -33,7 +34,8 @@ def add_shifts(resnet: nn.Module, shift: Callable[[int], nn.Module]) -> nn.Modul
     """Starts each residual branch with a shift. It must copy: the skip reads the same input."""
     for block in list(resnet.modules()):
         if isinstance(block, Bottleneck):
-            block.conv1 = nn.Sequential(shift(SEGMENTS), block.conv1)
+            # TSM's checkpoints call the convolution `conv1.net`.
+            block.conv1 = nn.Sequential(OrderedDict(shift=shift(SEGMENTS), net=block.conv1))
     return resnet
 
 

@@ -56,6 +56,7 @@ def test_tsm(device, autocast, layout):
     frames = seeded(torch.randn, 16, 24, 7, 5, device=device).contiguous(memory_format=layout)
     before, after = seeded(build, tsm.SlicedShift), seeded(build, tensormove.nn.TemporalShift)
     assert sum(isinstance(x, tensormove.nn.TemporalShift) for x in after.modules()) == 2
+    assert "0.conv1.net.weight" in after.state_dict()
     assert_same_training(before, after, frames, autocast)
 
 
