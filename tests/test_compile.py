@@ -114,6 +114,18 @@ def test_a_shift_that_varies_between_calls_compiles_once():
     assert counter.frame_count == 1
 
 
+def test_a_fill_value_may_vary_between_calls():
+    compiled = torch.compile(
+        lambda x, fill_value: tensormove.shift(x, 1, 1, fill_value),
+        backend="aot_eager",
+        fullgraph=True,
+        dynamic=True,
+    )
+    x = torch.randn(6, 5)
+    for fill_value in (2, 3, -1.5):
+        assert torch.equal(compiled(x, fill_value), oracle.shift(x, 1, 1, fill_value))
+
+
 @pytest.mark.usefixtures("either_form")
 def test_inductor_on_every_op(device):
     samples = [op.samples[0].with_numbers() for op in ALL]
