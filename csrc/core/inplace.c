@@ -132,7 +132,8 @@ static tm_status slide(job *j, const tm_view *view, int outer) {
   tm_view_plan_slide(j->context, &runs, &move, view, outer);
   runs.flags = j->flags;
   if (!j->rehearsal) return tm_launch_runs(j->context, &move, &runs);
-  j->flag_bytes = tm_max(j->flag_bytes, (tm_min(runs.chunks, TM_MAX_SLIDE) + 1) * 4);
+  const int64_t kept = j->context->device == TM_CPU ? tm_cpu_slide_scratch(j->context, &runs) : 0;
+  j->flag_bytes = tm_max(j->flag_bytes, (tm_min(runs.chunks, TM_MAX_SLIDE) + 1) * 4 + kept);
   return TM_OK;
 }
 
@@ -311,9 +312,10 @@ static tm_status move_whole(job *j, const tm_view *view) {
 tm_status tm_run_inplace(tm_context *context, const tm_view *view) {
   const tm_tuning *tuning = &context->tuning;
   job j = {.context = context, .save_limit = SAVE_BYTES, .min_strip = MIN_STRIP};
+  if (context->device == TM_CPU) j.save_limit -= TM_CPU_KEPT_BYTES;
   if (tuning->chunk_bytes > 0 || tuning->scratch_bytes > 0) j.min_strip = TM_WORD;
   if (tuning->scratch_bytes > 0)
-    j.save_limit = tm_clamp(tuning->scratch_bytes, 4L * TM_WORD, SAVE_BYTES);
+    j.save_limit = tm_clamp(tuning->scratch_bytes, 4L * TM_WORD, j.save_limit);
 
   tm_view sorted;
   tm_view_normalize(&sorted, view);

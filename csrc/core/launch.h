@@ -7,7 +7,10 @@
 #include "core/tiles.h"
 #include "core/view.h"
 
-enum { TM_SLIDE_BYTES = 224 << 10 }; /* on a CPU thread's stack: a chunk, and what it keeps back */
+enum {
+  TM_SLIDE_BYTES = 224 << 10, /* on a CPU thread's stack: a chunk, and what wraps in its slab */
+  TM_CPU_KEPT_BYTES = 7 << 20 /* in the scratch: what all batches of a slide keep back */
+};
 
 #ifdef __cplusplus
 extern "C" {
@@ -22,6 +25,9 @@ void tm_cpu_runs(tm_context *context, const tm_move *move, const tm_map *map, co
 void tm_cpu_interlace(tm_context *context, const tm_move *move, const tm_map *map,
                       const tm_taps *taps);
 void tm_cpu_sums(tm_context *context, const tm_tensor *out, const tm_tensor *image);
+
+/* The scratch that a slide takes after its flags. */
+int64_t tm_cpu_slide_scratch(const tm_context *context, const tm_runs *runs);
 
 /* Whole slabs can go to CPU threads if there are enough, and if a thread can keep what wraps along
  * `outer`. An idle innermost axis is cut into strips to that end. Returns their size, or 0. */

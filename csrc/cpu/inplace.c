@@ -5,13 +5,14 @@
 
 enum {
   ITEMS_PER_THREAD = 4, /* enough to even out their shares */
-  THREAD_CHUNKS = 16,   /* the least that is worth a thread */
+  THREAD_CHUNKS = 8,   /* the least that is worth a thread */
   MAX_BATCH = 256,      /* chunks */
   TUNED_KEPT = 4        /* chunks, so that small tensors reach the batches that keep none too */
 };
 
-static int64_t threads_of(const tm_context *context) {
-  return context->parallel_for ? tm_max(1, context->threads) : 1;
+static int64_t threads_for(const tm_context *context, int64_t chunks) {
+  const int64_t threads = context->parallel_for ? tm_min(context->threads, chunks / THREAD_CHUNKS) : 1;
+  return tm_max(1, threads);
 }
 
 static int64_t wrapped_bytes(const tm_view *view, int outer) {
@@ -22,7 +23,7 @@ int64_t tm_cpu_slab_strip(const tm_context *context, const tm_view *view, int ou
   const int64_t chunk = tm_chunk_target(context);
   const int64_t bytes = tm_bytes_below(view, view->axes);
   const int64_t slabs = bytes / tm_bytes_below(view, outer + 1);
-  const int64_t threads = tm_clamp(bytes / chunk / THREAD_CHUNKS, 1, threads_of(context));
+  const int64_t threads = threads_for(context, bytes / chunk);
   const int64_t wanted = slabs % threads ? threads * ITEMS_PER_THREAD : threads;
   const int64_t strips = tm_max(tm_ceil_div(wanted, slabs),
                                 tm_ceil_div(wrapped_bytes(view, outer), TM_SLIDE_BYTES - chunk));
@@ -54,21 +55,28 @@ void tm_cpu_slide_slabs(tm_context *context, const tm_view *view, int outer, int
   tm_cpu_run_items(context, &move, job, tm_out_bytes(&move) / runs.slab);
 }
 
+/* What a batch keeps back for the one before it, or 0 if the scratch cannot hold that for all. */
+static int64_t kept_bytes(const tm_context *context, const tm_runs *runs) {
+  const int64_t threads = threads_for(context, runs->chunks);
+  int64_t room = TM_CPU_KEPT_BYTES / threads / runs->chunk;
+  if (context->tuning.chunk_bytes > 0) room = tm_min(room, TUNED_KEPT);
+  return threads > 1 && runs->far <= room ? runs->far * runs->chunk : 0;
+}
+
+int64_t tm_cpu_slide_scratch(const tm_context *context, const tm_runs *runs) {
+  return threads_for(context, runs->chunks) * kept_bytes(context, runs);
+}
+
 void tm_cpu_runs(tm_context *context, const tm_move *move, const tm_map *map, const tm_runs *runs) {
   tm_cpu_job job = {.map = map, .runs = runs, .batch = 1};
   if (runs->order == TM_SLIDE) {
     memset(runs->flags, 0, (size_t)(runs->count + 1) * sizeof(uint32_t));
-    const int64_t room = TM_SLIDE_BYTES / runs->chunk - 1;
-    const bool fits =
-        runs->far <= tm_min(room, context->tuning.chunk_bytes > 0 ? TUNED_KEPT : room);
-    const int64_t share = runs->count / (ITEMS_PER_THREAD * threads_of(context));
-    /* A batch whose readers are too far to keep for is kept whole, unless none are near. */
-    job.kept = fits ? runs->far : runs->near == 1 ? room : 0;
-    job.batch = tm_clamp(fits       ? share
-                         : job.kept ? tm_min(share, room)
-                                    : runs->near / 2,
-                         1, MAX_BATCH);
-    job.kept *= runs->chunk;
+    const int64_t threads = threads_for(context, runs->chunks);
+    job.kept = kept_bytes(context, runs);
+    job.batch = tm_ceil_div(runs->count, threads);
+    /* With nothing kept, batches that run together must not read each other. */
+    if (!job.kept && threads > 1)
+      job.batch = runs->near > 1 ? tm_clamp(runs->near / threads, 1, MAX_BATCH) : runs->count;
   }
   tm_cpu_run_items(context, move, job, tm_ceil_div(runs->count, job.batch));
 }

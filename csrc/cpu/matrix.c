@@ -9,7 +9,6 @@
 enum {
   MIN_PATTERN = 256, /* bytes of columns that outweigh the step to the next row */
   MIN_ROWS = 8,      /* rows that repay building the pattern */
-  FEW_PATTERNS = 4,
   MAX_INTERLEAVE = 16,
   NEAR_BYTES = 1024, /* reading across such gaps in one pass was 1.5 times as fast as in two */
   FEW_STREAMS = 4,   /* slabs interleave so many twice as fast as tiles */
@@ -179,7 +178,7 @@ bool tm_plan_cpu_slabs(const tm_context *context, tm_matrix *matrix, tm_move *mo
        target /= 2)
     c = choose_columns(move, kind, target);
   const int64_t count = count_of(move, &c, c.set);
-  if (!c.set || (kind != TM_ANY_SLAB && count > most * (kind == TM_HELD_SLAB ? 1 : FEW_PATTERNS)))
+  if (!c.set || (kind != TM_ANY_SLAB && count > most))
     return false;
   if (!context->tuning.kernel && tm_volume(move, move->axes) / count < MIN_ROWS) return false;
 

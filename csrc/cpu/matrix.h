@@ -24,8 +24,8 @@ typedef struct {
 
 typedef enum {
   TM_ANY_SLAB,
-  TM_SMALL_SLAB, /* one with few patterns */
-  TM_HELD_SLAB   /* in place: a row is contiguous, and has all that it reads */
+  TM_SMALL_SLAB, /* one with a single pattern */
+  TM_HELD_SLAB   /* the same in place: a row is contiguous, and has all that it reads */
 } tm_slab_kind;
 
 /* These reorder the move's axes, or return false, with the move unchanged, if the kernel does not

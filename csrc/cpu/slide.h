@@ -8,22 +8,26 @@
 typedef struct {
   mover mover;
   char *chunk; /* NULL if a chunk reads nothing that it writes */
-  char *kept;
+  char *wrapped;
 } slider;
 
 /* Earlier tickets are held by running threads, which wait only for still earlier ones. */
 static void wait_for_readers(const tm_runs *runs, int64_t first, int64_t count) {
-  for (int64_t reader = tm_max(0, first - runs->far); reader < first + count - runs->near; reader++)
+  const int64_t end = tm_min(first, first + count - runs->near);
+  for (int64_t reader = tm_max(0, first - runs->far); reader < end; reader++)
     while (!__atomic_load_n(&runs->flags[1 + reader], __ATOMIC_ACQUIRE)) sched_yield();
 }
 
-/* Earlier batches read the first chunks of this one, which are kept back if they fit. Otherwise a
- * batch is so short that it waits for them before it starts. */
-static void slide_batch(slider *s, int64_t first, int64_t count) {
+/* Earlier batches read the first chunks of this one, which it keeps back in the scratch if it may.
+ * Otherwise it waits for them before it starts. */
+static void slide_batch(slider *s, int64_t number) {
   mover *m = &s->mover;
   const tm_runs *runs = m->job->runs;
-  const int64_t kept = tm_min(count, m->job->kept / runs->chunk);
-  if (kept) move_span(m, span_of(runs, first, kept), SOURCE_TO_BUFFER, s->kept);
+  const int64_t first = number * m->job->batch;
+  const int64_t count = tm_min(m->job->batch, runs->count - first);
+  const int64_t kept = first ? tm_min(count, m->job->kept / runs->chunk) : 0;
+  char *buffer = (char *)(runs->flags + 1 + runs->count) + number * m->job->kept;
+  if (kept) move_span(m, span_of(runs, first, kept), SOURCE_TO_BUFFER, buffer);
   if (!kept) wait_for_readers(runs, first, count);
   march(m, span_of(runs, first + kept, count - kept), s->chunk);
   drain(&m->queue);
@@ -31,7 +35,7 @@ static void slide_batch(slider *s, int64_t first, int64_t count) {
     __atomic_store_n(&runs->flags[1 + first + i], 1, __ATOMIC_RELEASE);
   if (!kept) return;
   wait_for_readers(runs, first, kept);
-  move_span(m, span_of(runs, first, kept), BUFFER_TO_OUT, s->kept);
+  move_span(m, span_of(runs, first, kept), BUFFER_TO_OUT, buffer);
 }
 
 /* Slides a whole slab, and keeps back the piece that wraps. */
@@ -42,9 +46,9 @@ static void slide_slab(slider *s, int64_t number) {
   const int64_t begin = number * runs->slab;
   const int64_t cut = begin + (runs->descending ? kept : runs->slab - kept);
   const tm_range sides[] = {{begin, cut}, {cut, begin + runs->slab}};
-  if (kept) move_span(m, sides[!runs->descending], SOURCE_TO_BUFFER, s->kept);
+  if (kept) move_span(m, sides[!runs->descending], SOURCE_TO_BUFFER, s->wrapped);
   march(m, sides[runs->descending], s->chunk);
-  if (kept) move_span(m, sides[!runs->descending], BUFFER_TO_OUT, s->kept);
+  if (kept) move_span(m, sides[!runs->descending], BUFFER_TO_OUT, s->wrapped);
 }
 
 static void slide_task(void *argument, int64_t begin, int64_t end) {
@@ -54,13 +58,12 @@ static void slide_task(void *argument, int64_t begin, int64_t end) {
   slider s;
   start_mover(&s.mover, job);
   s.chunk = runs->near > 1 ? NULL : buffer;
-  s.kept = buffer + runs->chunk;
+  s.wrapped = buffer + runs->chunk;
   for (int64_t item = begin; item < end; item++) {
     if (runs->slab) {
       slide_slab(&s, runs->descending ? begin + end - 1 - item : item);
     } else {
-      const int64_t first = __atomic_fetch_add(runs->flags, 1, __ATOMIC_RELAXED) * job->batch;
-      slide_batch(&s, first, tm_min(job->batch, runs->count - first));
+      slide_batch(&s, __atomic_fetch_add(runs->flags, 1, __ATOMIC_RELAXED));
     }
   }
   drain(&s.mover.queue);
