@@ -65,11 +65,14 @@ def device_seconds(rivals: Mapping[str, Sequence[Call]], device: str) -> dict[st
         name: math.ceil(_CPU_SAMPLE_SECONDS / len(calls) / _loop_seconds(calls, device))
         for name, calls in rivals.items()
     }
+
+    def turn(name: str) -> float:
+        # An untimed round first, lest one rival pay for the dirty cache lines of the last.
+        _loop_seconds(rivals[name], device)
+        return _loop_seconds([*rivals[name]] * rounds[name], device)
+
     # The rivals take turns, so that a busy spell of the machine slows them all alike.
-    samples = [
-        {name: _loop_seconds([*calls] * rounds[name], device) for name, calls in rivals.items()}
-        for _ in range(_SAMPLES)
-    ]
+    samples = [{name: turn(name) for name in rivals} for _ in range(_SAMPLES)]
     return {name: statistics.median(sample[name] for sample in samples) for name in rivals}
 
 
