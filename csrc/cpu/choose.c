@@ -2,9 +2,9 @@
 #include "cpu/launch.h"
 
 enum {
-  /* Bytes from which runs beat shuffles. With a single pattern they broke even at 64 to 96. With any
-   * pattern, rows in two pieces broke even at 13. Where groups or tables vary the shift, a large
-   * pattern is scattered: 8-byte runs gave 75% and shuffles 21%. */
+  /* Bytes from which runs beat shuffles. With a single pattern they broke even at 64 to 96. With
+   * any pattern, rows in two pieces broke even at 13. Where groups or tables vary the shift, a
+   * large pattern is scattered: 8-byte runs gave 75% and shuffles 21%. */
   SHORT_RUN = 80,
   TINY_RUN = 32,
   TINY_PIECE = 14,

@@ -5,13 +5,14 @@
 
 enum {
   ITEMS_PER_THREAD = 4, /* enough to even out their shares */
-  THREAD_CHUNKS = 8,   /* the least that is worth a thread */
+  THREAD_CHUNKS = 8,    /* the least that is worth a thread */
   MAX_BATCH = 256,      /* chunks */
   TUNED_KEPT = 4        /* chunks, so that small tensors reach the batches that keep none too */
 };
 
 static int64_t threads_for(const tm_context *context, int64_t chunks) {
-  const int64_t threads = context->parallel_for ? tm_min(context->threads, chunks / THREAD_CHUNKS) : 1;
+  const int64_t threads =
+      context->parallel_for ? tm_min(context->threads, chunks / THREAD_CHUNKS) : 1;
   return tm_max(1, threads);
 }
 

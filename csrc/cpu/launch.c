@@ -4,8 +4,8 @@
 enum {
   PARALLEL_BYTES = 96 << 10, /* output from which waking other threads pays */
   CACHED_BYTES = 1 << 20,    /* fetching ahead made a smaller move up to 1.5 times as slow */
-  /* Streaming gained 10 to 30 points where others share the last cache, and lost up to 15 where the
-   * output fitted it. Smaller outputs stay for their reader. */
+  /* Streaming gained 10 to 40 points from here where stores are scattered. Where they are in order,
+   * it lost 10 up to twice this size. Smaller outputs also stay in cache for their reader. */
   STREAM_BYTES = 8 << 20,
   LONG_STRETCH = 8, /* rows that are better left as one errand for each piece */
   FEW_STEPS = 4     /* an axis too short to repay finding a period's runs */
@@ -35,8 +35,9 @@ static const tm_cpu_kernels *kernels_for(const tm_context *context) {
 static void spread(const tm_context *context, tm_task task, tm_cpu_job *job, int64_t items,
                    int64_t bytes) {
   const bool tuned = context->tuning.chunk_bytes > 0; /* small tensors then act as huge ones */
+  const bool in_order = job->runs && job->runs->dense;
   job->cached = !tuned && bytes < CACHED_BYTES;
-  job->stream = tuned || bytes >= STREAM_BYTES;
+  job->stream = tuned || bytes >= (int64_t)STREAM_BYTES * (in_order ? 2 : 1);
   if (context->parallel_for && items > 1 && (tuned || bytes >= PARALLEL_BYTES)) {
     context->parallel_for(context->user, items, task, job);
   } else {

@@ -178,8 +178,7 @@ bool tm_plan_cpu_slabs(const tm_context *context, tm_matrix *matrix, tm_move *mo
        target /= 2)
     c = choose_columns(move, kind, target);
   const int64_t count = count_of(move, &c, c.set);
-  if (!c.set || (kind != TM_ANY_SLAB && count > most))
-    return false;
+  if (!c.set || (kind != TM_ANY_SLAB && count > most)) return false;
   if (!context->tuning.kernel && tm_volume(move, move->axes) / count < MIN_ROWS) return false;
 
   const bool split = c.cut >= 0 && split_share(move, &c, rest);

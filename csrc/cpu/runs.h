@@ -8,7 +8,8 @@
 enum {
   SHIFTED_ROW = 512, /* the longest row that copy_shifted_rows takes, and its most bytes in all */
   SHIFTED_BYTES = 2048,
-  PART_BYTES = 1024, /* of a long run in one errand; 512 gave the same */
+  LIBRARY_RUN = TM_AHEAD_BYTES, /* from here memcpy gained 8 points, and a row is its own batch */
+  PART_BYTES = 1024,            /* of a long run in one errand; 512 gave the same */
   BATCH_BYTES = 2048 /* of short rows in one errand: 8 points over 1024 where they have groups */
 };
 
@@ -48,6 +49,10 @@ TM_INLINE int flags_of(const tm_cpu_job *job, route way, const run *r, step by) 
 
 /* Queues a run in parts that end on the output's cache lines. */
 TM_INLINE void queue_run(mover *m, errand e, int64_t bytes, bool filled) {
+  if (bytes >= LIBRARY_RUN && !filled && !m->job->stream && m->job->runs->order == TM_COPY) {
+    memcpy(e.to, e.from, (size_t)bytes);
+    return;
+  }
   for (int64_t done = 0; done < bytes; done += e.bytes) {
     const int64_t part = PART_BYTES + (-tm_address(e.to) & (CACHE_LINE - 1));
     e.bytes = (int)tm_min(bytes - done, part);
