@@ -16,7 +16,8 @@ def _warn_of_missing_cuda_kernels() -> None:
     warnings.warn(
         "tensormove was built without its CUDA kernels, so CUDA tensors use the slower PyTorch "
         "reference. To get them, install the CUDA toolkit, put nvcc on PATH (or set CUDA_HOME) and "
-        "install tensormove again, without TENSORMOVE_CUDA=0.",
+        "install tensormove again, without TENSORMOVE_CUDA=0 and with "
+        "`--force-reinstall --no-deps --no-cache-dir`.",
         stacklevel=2,
     )
 

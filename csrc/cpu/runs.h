@@ -6,10 +6,10 @@
 #include "cpu/tape.h"
 
 enum {
-  SHIFTED_ROW = 512, /* the longest row that copy_shifted_rows takes, and its most bytes in all */
-  SHIFTED_BYTES = 2048,
-  LIBRARY_RUN = TM_AHEAD_BYTES, /* from here memcpy gained 8 points, and a row is its own batch */
-  PART_BYTES = 1024,            /* of a long run in one errand; 512 gave the same */
+  SHIFTED_ROW = 512,     /* the longest row that copy_shifted_rows takes */
+  SHIFTED_BYTES = 2048,  /* and the most that it takes at once */
+  LIBRARY_RUN = 8 << 10, /* from here memcpy gained 8 points, unless the output is streamed */
+  PART_BYTES = 1024,     /* of a long run in one errand; 512 gave the same */
   BATCH_BYTES = 2048 /* of short rows in one errand: 8 points over 1024 where they have groups */
 };
 
@@ -42,14 +42,14 @@ TM_INLINE int flags_of(const tm_cpu_job *job, route way, const run *r, step by) 
   if (way == SOURCE_TO_BUFFER) return source;
   if (job->runs->order != TM_COPY) return source | (way == SOURCE_TO_OUT ? FETCH_TO : 0);
   const bool lines = (tm_address(r->to) | r->bytes | by.to) % CACHE_LINE == 0;
-  return source | (job->stream && (lines || r->bytes >= STREAM_RUN) ? STREAM
-                   : job->runs->dense                               ? 0
-                                                                    : FETCH_TO);
+  if (job->stream && (lines || r->bytes >= STREAM_RUN)) return source | STREAM;
+  return source | (job->runs->dense ? 0 : FETCH_TO); /* the hardware foresees a dense output */
 }
 
 /* Queues a run in parts that end on the output's cache lines. */
 TM_INLINE void queue_run(mover *m, errand e, int64_t bytes, bool filled) {
-  if (bytes >= LIBRARY_RUN && !filled && !m->job->stream && m->job->runs->order == TM_COPY) {
+  if (bytes >= LIBRARY_RUN && e.count == 1 && !filled && !m->job->stream &&
+      m->job->runs->order == TM_COPY) {
     memcpy(e.to, e.from, (size_t)bytes);
     return;
   }

@@ -68,9 +68,8 @@ static bool add_lane(pattern *p, const tm_map *map, int64_t col, int64_t count, 
 static bool add_lanes(pattern *p, const tm_map *map) {
   const int64_t side = LANE / map->unit;
   int64_t high = 0;
-  for (int64_t col = 0; col < p->cols; col++) {
+  for (int64_t col = 0; col < p->cols; col++)
     if (p->source[col] >= 0) high = tm_max(high, p->source[col] + map->unit);
-  }
   if (!high) return false;
   const int64_t last = tm_max(0, high - LANE);
   p->reach = last + LANE;

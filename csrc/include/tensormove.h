@@ -75,6 +75,7 @@ typedef enum tm_device {
   TM_CHECK_ONLY /* check the arguments and touch no memory; `data` may be NULL */
 } tm_device;
 
+/* TM_ISA_AVX512 includes VBMI. */
 typedef enum tm_isa { TM_ISA_BEST, TM_ISA_BASELINE, TM_ISA_AVX2, TM_ISA_AVX512 } tm_isa;
 
 typedef enum tm_kernel {
