@@ -1,5 +1,6 @@
 """Training-step times of whole models, with plain PyTorch moves and with tensormove."""
 
+import math
 import re
 from argparse import Namespace
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from types import ModuleType
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch._dynamo.exc import BackendCompilerFailed
 from torchvision.models import resnet50, swin_t
 from torchvision.models.resnet import Bottleneck
 from torchvision.models.swin_transformer import SwinTransformerBlock
@@ -84,9 +86,12 @@ def run(options: Namespace) -> list[Step]:
     for mode in options.modes:
         for name, build in _MODELS.items():
             if re.search(options.filter, name):
-                before, after = (
-                    _time(build(x), mode, batch, options.device) for x in (False, True)
-                )
+                try:
+                    before = _time(build(False), mode, batch, options.device)
+                except BackendCompilerFailed as error:  # Inductor fails on some plain moves
+                    print(f"{name} does not compile without tensormove: {str(error)[:80]}")
+                    before = math.nan
+                after = _time(build(True), mode, batch, options.device)
                 times = f"{before * 1e3:9.1f}{after * 1e3:9.1f}{before / after:7.2f}x"
                 print(f"{name:21}{mode:9}{times}", flush=True)
                 results.append(Step(name, mode, before, after))
