@@ -12,6 +12,9 @@ target_link_libraries(trials PUBLIC tensormove::tensormove Threads::Threads m)
 add_executable(seeded seeded.c)
 target_link_libraries(seeded PRIVATE trials)
 
+add_executable(untuned untuned.c)
+target_link_libraries(untuned PRIVATE tensormove::tensormove Threads::Threads)
+
 if(CMAKE_C_FLAGS MATCHES "fuzzer-no-link")
   # Coverage of the oracle's inner loops would only slow the search down.
   set_source_files_properties(tensors.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
