@@ -3,6 +3,9 @@
 torchrun --nproc-per-node 4 --master-addr 127.0.0.1 examples/sharded.py
 """
 
+import os
+import sys
+
 import torch
 import torch.distributed as dist
 from torch.distributed.tensor import DTensor, Shard, distribute_tensor, init_device_mesh
@@ -31,4 +34,9 @@ if __name__ == "__main__":
     torch.testing.assert_close(sharded.grad.full_tensor(), whole.grad)
     if dist.get_rank() == 0:
         print(f"{mesh.size()} ranks, {mixed.placements}: output and gradient match one process")
+    dist.barrier()
     dist.destroy_process_group()
+    # PyTorch still refers to the group, so its threads live on. One that frees a tensor while the
+    # interpreter shuts down aborts the process, so leave without that shutdown.
+    sys.stdout.flush()
+    os._exit(0)

@@ -3,6 +3,7 @@
 import datetime
 import json
 import os
+import sys
 import traceback
 
 import torch
@@ -47,9 +48,13 @@ def _rank_main(rank, world_size, scenarios, folder):
             outcomes[name] = f"rank {rank}: {traceback.format_exc()}"
         (folder / f"{rank}.json").write_text(json.dumps(outcomes))
         if outcomes[name]:
-            return  # The ranks may now be out of step. Leaving makes the others fail, not wait.
-    dist.barrier()
-    dist.destroy_process_group()
+            break  # The ranks may now be out of step. Leaving makes the others fail, not wait.
+    else:
+        dist.barrier()
+    # Gloo's threads outlive destroy_process_group, and one that frees a tensor while the
+    # interpreter shuts down aborts the process.
+    sys.stdout.flush()
+    os._exit(0)
 
 
 def run_on_ranks(scenarios, world_size, folder):
