@@ -69,4 +69,5 @@ def _rank(rank: int, ranks: int, folder: str, replies: Any) -> None:
         results.append(Exchange(name, int(sent), _timing.wall_seconds(call, "cpu", repeats=5)))
     if rank == 0:
         replies.put(results)
-    dist.destroy_process_group()
+    dist.barrier()
+    os._exit(0)  # gloo's threads can abort a process while its interpreter shuts down

@@ -1,4 +1,4 @@
-"""Process-wide switches for tests and benchmarks. Results never depend on them."""
+"""Process-wide switches for tests and benchmarks. They change results only in how sums round."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -87,7 +87,15 @@ static void copy_rows(mover *m, route way, run *pieces, int piece_count, int64_t
   }
 }
 
-/* Copies short rows that each take their one shift from a table. A row is laid between two copies
+/* Whether rows are short, and each takes the move's only shift from its only table. */
+TM_INLINE bool has_shifted_rows(const tm_cpu_job *job) {
+  const tm_cell *c = job->map->cell;
+  return job->rows->table_stride && job->map->coords == 1 && job->runs->cut_coord != TM_PLAIN &&
+         c->coord.end_table == c->coord.first_table + 1 && !c->coord.offset &&
+         job->runs->pitch.size <= SHIFTED_ROW;
+}
+
+/* Copies such rows. A row is laid between two copies
  * of itself, or of the fill, and cut out again, so that no size depends on the shift: mispredicted
  * sizes cost several times the copy. */
 static void copy_shifted_rows(mover *m, int64_t row, int64_t count) {
@@ -131,9 +139,7 @@ static void move_span(mover *m, tm_range span, route way, char *buffer) {
   }
   const int64_t pitch = job->runs->pitch.size;
   const int64_t whole_end = tm_divide(t->end, &job->runs->pitch);
-  const bool shifted = job->rows->table_stride && job->map->coords == 1 &&
-                       job->map->first_group == 2 && !job->map->cell[0].coord.offset &&
-                       job->runs->cut_coord != TM_PLAIN && pitch <= SHIFTED_ROW;
+  const bool shifted = has_shifted_rows(job);
   for (int64_t row = tm_divide(t->begin, &job->runs->pitch); row * pitch < t->end;) {
     run found[TM_PERIOD_RUNS];
     const int64_t room = row * pitch >= t->begin ? tm_max(1, whole_end - row) : 1;

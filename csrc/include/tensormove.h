@@ -88,8 +88,8 @@ typedef enum tm_kernel {
   TM_KERNEL_INTERLACE = 32 /* two weighted taps */
 } tm_kernel;
 
-/* Settings for tests and benchmarks. Zero is the tuned default, and results never depend on them.
- */
+/* Settings for tests and benchmarks. Zero is the tuned default, and results do not depend on them,
+ * but for the rounding of the sums in gradients. */
 typedef struct tm_tuning {
   tm_isa isa;            /* use no instruction set above this one */
   tm_kernel kernel;      /* use this copying kernel, at any size, wherever it can serve the move */
@@ -105,7 +105,7 @@ typedef struct tm_context {
   void *stream; /* a cudaStream_t */
 
   /* Calls `task` on disjoint ranges that cover [0, count), and returns when all are done. A task
-   * uses up to 256 KiB of stack. */
+   * uses up to 256 KiB of stack, and the calling thread up to 512 KiB. */
   void (*parallel_for)(void *user, int64_t count, tm_task task, void *argument);
   int threads; /* how many `parallel_for` uses, so that work in place is cut to suit; 0 means 1 */
   /* Returns 16-byte-aligned memory on the device that stays valid until the call's work is done,

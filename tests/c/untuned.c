@@ -13,13 +13,15 @@ typedef struct plane_shift {
   int64_t shape[2], amounts[2];
 } plane_shift;
 
-/* Elements take 8 bytes, so a chunk has 1024, and a thread can keep 27 chunks back. */
+/* Elements take 8 bytes, so a chunk has 1024. A thread's stack keeps 27 chunks of a slab that
+ * wraps, and the scratch keeps 298 for each of the three batches of a slide. */
 static const plane_shift cases[] = {
-    {{500009, 1}, {27L * 1024 - 2, 0}}, /* the farthest readers that a batch keeps chunks for */
-    {{500009, 1}, {27L * 1024 + 1, 0}}, /* just past them, and past what a slab may wrap */
-    {{500009, 1}, {27L * 1024, 0}},     /* the most that a slab may wrap */
-    {{13, 40009}, {1, 3}},              /* readers both near and far: batches are kept whole */
-    {{13, 40009}, {2, -3}},             /* only far ones: batches wait before they start */
+    {{500009, 1}, {27L * 1024, 0}},       /* the most that a slab may wrap */
+    {{500009, 1}, {27L * 1024 + 1, 0}},   /* just past that */
+    {{1000003, 1}, {298L * 1024 - 2, 0}}, /* the farthest readers that a batch keeps chunks for */
+    {{1000003, 1}, {298L * 1024 + 1, 0}}, /* just past them: batches wait before they start */
+    {{4, 40009}, {1, 3}},                 /* readers beyond the next batch: it is kept whole */
+    {{4, 160001}, {1, -3}},               /* readers both near and too far: one thread slides */
     {{9, 57344}, {4, 0}}, /* strips, which would fill the buffer if there were fewer */
 };
 
