@@ -4,8 +4,7 @@
 enum {
   PARALLEL_BYTES = 96 << 10, /* output from which waking other threads pays */
   CACHED_BYTES = 1 << 20,    /* fetching ahead made a smaller move up to 1.5 times as slow */
-  /* Streaming gained 10 to 40 points from here where stores are scattered. Where they are in order,
-   * it lost 10 up to twice this size. Smaller outputs also stay in cache for their reader. */
+  /* Where stores are scattered, streaming gained 10 to 40 points from here. */
   STREAM_BYTES = 8 << 20,
   LONG_STRETCH = 8, /* rows that are better left as one errand for each piece */
   FEW_STEPS = 4     /* an axis too short to repay finding a period's runs */
@@ -32,12 +31,18 @@ static const tm_cpu_kernels *kernels_for(const tm_context *context) {
   return &tm_baseline_kernels;
 }
 
+/* Stores in order, and long runs above all, were 10 to 25 points faster while the output fitted the
+ * last cache. It is then there for its reader too. */
+static int64_t stream_threshold(const tm_cpu_job *job) {
+  if (!job->runs || !job->runs->dense) return STREAM_BYTES;
+  return (int64_t)STREAM_BYTES * (job->runs->pitch.size > TM_LIBRARY_RUN ? 3 : 2);
+}
+
 static void spread(const tm_context *context, tm_task task, tm_cpu_job *job, int64_t items,
                    int64_t bytes) {
   const bool tuned = context->tuning.chunk_bytes > 0; /* small tensors then act as huge ones */
-  const bool in_order = job->runs && job->runs->dense;
   job->cached = !tuned && bytes < CACHED_BYTES;
-  job->stream = tuned || bytes >= (int64_t)STREAM_BYTES * (in_order ? 2 : 1);
+  job->stream = tuned || bytes >= stream_threshold(job);
   if (context->parallel_for && items > 1 && (tuned || bytes >= PARALLEL_BYTES)) {
     context->parallel_for(context->user, items, task, job);
   } else {

@@ -6,11 +6,10 @@
 #include "cpu/tape.h"
 
 enum {
-  SHIFTED_ROW = 512,     /* the longest row that copy_shifted_rows takes */
-  SHIFTED_BYTES = 2048,  /* and the most that it takes at once */
-  LIBRARY_RUN = 8 << 10, /* from here memcpy gained 8 points, unless the output is streamed */
-  PART_BYTES = 1024,     /* of a long run in one errand; 512 gave the same */
-  BATCH_BYTES = 2048 /* of short rows in one errand: 8 points over 1024 where they have groups */
+  SHIFTED_ROW = 512,    /* the longest row that copy_shifted_rows takes */
+  SHIFTED_BYTES = 2048, /* and the most that it takes at once */
+  PART_BYTES = 1024,    /* of a long run in one errand; 512 gave the same */
+  BATCH_BYTES = 2048    /* of short rows in one errand: 8 points over 1024 where they have groups */
 };
 
 /* What a thread needs to move spans of the tape of rows. */
@@ -48,7 +47,7 @@ TM_INLINE int flags_of(const tm_cpu_job *job, route way, const run *r, step by) 
 
 /* Queues a run in parts that end on the output's cache lines. */
 TM_INLINE void queue_run(mover *m, errand e, int64_t bytes, bool filled) {
-  if (bytes >= LIBRARY_RUN && e.count == 1 && !filled && !m->job->stream &&
+  if (bytes >= TM_LIBRARY_RUN && e.count == 1 && !filled && !m->job->stream &&
       m->job->runs->order == TM_COPY) {
     memcpy(e.to, e.from, (size_t)bytes);
     return;
