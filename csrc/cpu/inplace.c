@@ -28,7 +28,7 @@ int64_t tm_cpu_slab_strip(const tm_context *context, const tm_view *view, int ou
   const int64_t wanted = slabs % threads ? threads * ITEMS_PER_THREAD : threads;
   const int64_t strips = tm_max(tm_ceil_div(wanted, slabs),
                                 tm_ceil_div(wrapped_bytes(view, outer), TM_SLIDE_BYTES - chunk));
-  if (strips == 1) return view->axis[0].size;
+  if (strips <= 1) return view->axis[0].size;
   const int64_t element = tm_bytes_below(view, 0);
   const int64_t strip = (view->axis[0].size / strips * element & -CACHE_LINE) / element;
   return view->axis[0].offset || strip * element < chunk / 2 ? 0 : strip;

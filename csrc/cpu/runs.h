@@ -6,11 +6,14 @@
 #include "cpu/tape.h"
 
 enum {
-  SHIFTED_ROW = 512,    /* the longest row that copy_shifted_rows takes */
-  SHIFTED_BYTES = 2048, /* and the most that it takes at once */
-  PART_BYTES = 1024,    /* of a long run in one errand; 512 gave the same */
-  BATCH_BYTES = 2048    /* of short rows in one errand: 8 points over 1024 where they have groups */
+  SHIFTED_ROW = 512,        /* the longest row that copy_shifted_rows takes */
+  SHIFTED_BYTES = 2048,     /* and the most that it takes at once */
+  LIBRARY_PART = 256 << 10, /* memcpy was a fifth slower on many megabytes at once */
+  PART_BYTES = 1024,        /* of a long run in one errand; 512 gave the same */
+  BATCH_BYTES = 2048 /* of short rows in one errand: 8 points over 1024 where they have groups */
 };
+
+_Static_assert(PART_BYTES + CACHE_LINE <= FILL_BYTES, "a filled errand copies from one fill_block");
 
 /* What a thread needs to move spans of the tape of rows. */
 typedef struct {
@@ -49,7 +52,8 @@ TM_INLINE int flags_of(const tm_cpu_job *job, route way, const run *r, step by) 
 TM_INLINE void queue_run(mover *m, errand e, int64_t bytes, bool filled) {
   if (bytes >= TM_LIBRARY_RUN && e.count == 1 && !filled && !m->job->stream &&
       m->job->runs->order == TM_COPY) {
-    memcpy(e.to, e.from, (size_t)bytes);
+    for (int64_t done = 0; done < bytes; done += LIBRARY_PART)
+      memcpy(e.to + done, e.from + done, (size_t)tm_min(LIBRARY_PART, bytes - done));
     return;
   }
   for (int64_t done = 0; done < bytes; done += e.bytes) {

@@ -7,14 +7,14 @@
 #include "cpu/copy.h"
 
 enum {
-  MAX_LANES = 5 * TM_PATTERN_BYTES / LANE / 4,
+  MAX_LANES = 5 * TM_PATTERN_BYTES / LANE_BYTES / 4,
   ROW_BATCH = 128,
   HELD_BYTES = 2 * TM_PATTERN_BYTES,
   MAX_LINES = 128,
   MAX_WINDOWS = TM_VECTOR == 64 ? 16 : 8
 };
 
-typedef uint8_t lane[LANE];
+typedef uint8_t lane[LANE_BYTES];
 
 typedef struct {
   int64_t cols;
@@ -40,7 +40,7 @@ static bool add_lane(pattern *p, const tm_map *map, int64_t col, int64_t count, 
   uint64_t pending = 0;
   p->lane_out[w] = p->out[col];
   p->lane_bytes[w] = count * unit;
-  memset(p->filled[w], 0, LANE);
+  memset(p->filled[w], 0, LANE_BYTES);
   for (int64_t i = 0; i < count; i++) {
     pending |= (uint64_t)(source[i] >= 0) << i;
     for (int64_t b = i * unit; source[i] < 0 && b < (i + 1) * unit; b++)
@@ -51,11 +51,11 @@ static bool add_lane(pattern *p, const tm_map *map, int64_t col, int64_t count, 
     for (uint64_t rest = pending; rest; rest &= rest - 1)
       start = tm_min(start, source[__builtin_ctzll(rest)]);
     p->window[k][w] = start;
-    memset(p->picks[k][w], NO_PICK, LANE);
+    memset(p->picks[k][w], NO_PICK, LANE_BYTES);
     if (pending && k >= p->windows) p->windows = k + 1;
     for (uint64_t rest = pending; rest; rest &= rest - 1) {
       const int64_t i = __builtin_ctzll(rest);
-      if (source[i] + unit > start + LANE) continue;
+      if (source[i] + unit > start + LANE_BYTES) continue;
       pending &= ~(UINT64_C(1) << i);
       for (int64_t b = 0; b < unit; b++)
         p->picks[k][w][i * unit + b] = (uint8_t)(source[i] - start + b);
@@ -66,19 +66,19 @@ static bool add_lane(pattern *p, const tm_map *map, int64_t col, int64_t count, 
 
 /* A stretch of the output that is not whole lanes ends with one that overlaps its neighbour. */
 static bool add_lanes(pattern *p, const tm_map *map) {
-  const int64_t side = LANE / map->unit;
+  const int64_t side = LANE_BYTES / map->unit;
   int64_t high = 0;
   for (int64_t col = 0; col < p->cols; col++)
     if (p->source[col] >= 0) high = tm_max(high, p->source[col] + map->unit);
   if (!high) return false;
-  const int64_t last = tm_max(0, high - LANE);
-  p->reach = last + LANE;
+  const int64_t last = tm_max(0, high - LANE_BYTES);
+  p->reach = last + LANE_BYTES;
   int64_t count = 0;
   for (int64_t begin = 0, end = 1; begin < p->cols; begin = end++) {
     while (end < p->cols && p->out[end] == p->out[end - 1] + map->unit) end++;
     count = tm_min(side, end - begin);
     p->shortest = tm_min(p->shortest, (end - begin) * map->unit);
-    if (p->shortest < LANE && !HAS_MASKS) return false;
+    if (p->shortest < LANE_BYTES && !HAS_MASKS) return false;
     for (int64_t col = begin; col < end; col += side)
       if (!add_lane(p, map, tm_min(col, end - count), count, last)) return false;
   }
@@ -164,7 +164,7 @@ TM_INLINE void replay_rows(const pattern *p, const tm_map *map, int windows, con
     } else if (p->stream && tm_address(to) % TM_WORD == 0) {
       shuffle_row(p, windows, to, b->from + at, true, true);
     } else {
-      shuffle_row(p, windows, to, b->from + at, false, !HAS_MASKS || p->shortest >= LANE);
+      shuffle_row(p, windows, to, b->from + at, false, !HAS_MASKS || p->shortest >= LANE_BYTES);
     }
   }
 }

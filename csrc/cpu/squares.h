@@ -42,11 +42,11 @@ TM_INLINE void zip(vector *pair, vector a, vector b, int unit) {
  * for each element of a word. log2(lanes) perfect shuffles do that. */
 TM_INLINE void transpose_words(vector *rows, const char *lines, int unit) {
   const int lanes = TM_WORD / unit;
-  const int64_t offsets[] = {0, CACHE_LINE * lanes, 2L * CACHE_LINE * lanes,
-                             3L * CACHE_LINE * lanes};
+  const int64_t gap = (int64_t)CACHE_LINE * lanes;
+  const int64_t offsets[] = {0, gap, 2 * gap, 3 * gap};
   vector next[TM_WORD];
 #pragma GCC unroll 16
-  for (int64_t i = 0; i < lanes; i++) rows[i] = load_words(lines + i * CACHE_LINE, offsets, 1);
+  for (int64_t i = 0; i < lanes; i++) rows[i] = load_words(lines + i * CACHE_LINE, offsets);
 #pragma GCC unroll 4
   for (int round = 0; round < __builtin_ctz((unsigned)lanes); round++) {
 #pragma GCC unroll 8

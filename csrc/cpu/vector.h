@@ -13,9 +13,9 @@ typedef float floats __attribute__((vector_size(TM_VECTOR), aligned(1), may_alia
 typedef uint32_t float_bits __attribute__((vector_size(TM_VECTOR)));
 typedef uint16_t halves __attribute__((vector_size(TM_VECTOR / 2), aligned(1), may_alias));
 
-/* A register of words, of which the i-th is at `from + offsets[i * step]`. */
-TM_INLINE vector load_words(const char *from, const int64_t *offsets, int64_t step) {
-#define WORD_AT(i) (*(const word *)(from + offsets[(i) * step]))
+/* A register of words, of which the i-th is at `from + offsets[i]`. */
+TM_INLINE vector load_words(const char *from, const int64_t *offsets) {
+#define WORD_AT(i) (*(const word *)(from + offsets[i]))
 #if TM_VECTOR == 64
   __m512i value = _mm512_castsi128_si512((__m128i)WORD_AT(0));
   value = _mm512_inserti32x4(value, (__m128i)WORD_AT(1), 1);
@@ -31,11 +31,15 @@ TM_INLINE vector load_words(const char *from, const int64_t *offsets, int64_t st
 }
 
 /* A lane is the part of a register that a shuffle of bytes can reach across. */
-enum { LANE = TM_VECTOR == 64 ? 64 : TM_WORD, TWINS = TM_VECTOR / LANE, NO_PICK = 0x80 };
+enum {
+  LANE_BYTES = TM_VECTOR == 64 ? 64 : TM_WORD,
+  TWINS = TM_VECTOR / LANE_BYTES,
+  NO_PICK = 0x80
+};
 
 /* A register of lanes, each at its own offset. */
 TM_INLINE vector load_lanes(const char *from, const int64_t *offsets) {
-  return TWINS == 1 ? *(const vector *)(from + *offsets) : load_words(from, offsets, 1);
+  return TWINS == 1 ? *(const vector *)(from + *offsets) : load_words(from, offsets);
 }
 
 /* Adds to `value`, which is zero there, the bytes of each lane that `picks` names. */

@@ -145,7 +145,7 @@ static void draw_context(void) {
   tuning->chunk_bytes = one_in(3) ? 0 : draw(64, 512);
   tuning->scratch_bytes = one_in(2) ? 0 : draw(64, 4096);
   host.threads = one_in(4) ? (int)draw(2, MAX_THREADS) : 1;
-  trial.context.threads = (int)draw(0, 2 * MAX_THREADS);
+  trial.context.threads = (int)draw(0, 2L * MAX_THREADS);
   host.deny_scratch = one_in(32);
   host.scratch_calls = 0;
   trial.context.parallel_for = one_in(4) ? NULL : parallel_for;
