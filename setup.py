@@ -62,6 +62,14 @@ def architecture_flags() -> list[str]:
     return _get_cuda_arch_flags()
 
 
+def rounding_flags() -> list[str]:
+    """Makes casts from fp64 to 16 bits round as this torch's do: once, or by way of fp32."""
+    import torch
+
+    past_a_tie = torch.tensor(1 + 2**-11 + 2**-40, dtype=torch.float64)
+    return ["-DTM_ROUND_TWICE"] if past_a_tie.half() == 1 else []
+
+
 class Ninja:
     """A build file. Ninja reruns a step when its command, a source or a header has changed."""
 
@@ -135,11 +143,12 @@ class Build(build_ext):
         entry = ninja.compile([*compile_cxx, *python], "torch/python/*.cpp")
         ninja.step("link", "entry.so", entry, tool=cxx, libraries=[*libraries, "-ltorch_python"])
 
-        compile_c = [*tool("CC", "cc"), *C_FLAGS, *tool("CFLAGS")]
+        compile_c = [*tool("CC", "cc"), *C_FLAGS, *rounding_flags(), *tool("CFLAGS")]
         objects = [ninja.compile_together(compile_cxx, "torch/*.cpp")]
         if nvcc:
             compile_c.append("-DTM_WITH_CUDA")
-            objects += ninja.compile([nvcc, *NVCC_FLAGS, *architecture_flags()], "cuda/*.cu")
+            compile_cuda = [nvcc, *NVCC_FLAGS, *rounding_flags(), *architecture_flags()]
+            objects += ninja.compile(compile_cuda, "cuda/*.cu")
         objects += ninja.compile(compile_c, "ops/*.c", "core/*.c", "cpu/*.c")
         # nvcc links its own CUDA runtime in, so the result does not depend on PyTorch's.
         ninja.step("link", "ops.so", objects, tool=[nvcc] if nvcc else cxx, libraries=libraries)

@@ -42,7 +42,7 @@ def test_sums_round_once(device):
 
 @pytest.mark.parametrize(("dtype", "bits"), [(torch.float16, 11), (torch.bfloat16, 8)])
 def test_a_cast_from_float64_is_pytorchs(dtype, bits, device):
-    # Just above a tie, where it shows that PyTorch casts by way of float32.
+    # Just above a tie, where it shows whether this PyTorch casts by way of float32.
     x = torch.full((1, 4, 40), 1 + 2.0**-bits + 2.0**-40, dtype=torch.float64)
     assert_same_bits(tensormove.window_partition(x.to(device), 4, dtype=dtype), x.to(dtype))
 

@@ -5,7 +5,7 @@ import pickle
 import pytest
 import torch
 from support.calls import data, table
-from support.checks import assert_same_bits, saved_and_loaded
+from support.checks import assert_same_bits, needs_torchscript, saved_and_loaded
 
 from tensormove import nn, reference
 
@@ -32,7 +32,15 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    "form",
+    [
+        "eager",
+        "pickled",
+        pytest.param("scripted", marks=needs_torchscript),
+        pytest.param("traced", marks=needs_torchscript),
+    ],
+)
 @pytest.mark.parametrize("name", MODULES)
 def test_module(name, form, device):
     module, operands, plain = MODULES[name]

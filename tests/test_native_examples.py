@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from support.checks import needs_torchscript
 
 import tensormove
 
@@ -41,6 +42,7 @@ class Upsample(torch.nn.Module):
         return tensormove.shift(tensormove.pixel_shuffle(x, 2), 1, -1)
 
 
+@needs_torchscript
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_libtorch_program_runs_a_saved_module(tmp_path):
     torch.jit.script(Upsample()).save(tmp_path / "model.pt")

@@ -5,9 +5,17 @@ import torch
 from records import ALL, each
 from support import oracle
 from support.calls import Operand
-from support.checks import assert_same_result, gradients, noting, saved_and_loaded
+from support.checks import (
+    assert_same_result,
+    gradients,
+    needs_torchscript,
+    noting,
+    saved_and_loaded,
+)
 
 import tensormove
+
+pytestmark = needs_torchscript
 
 
 def _is_scriptable(call):

@@ -48,6 +48,7 @@ TM_INLINE void tm_combine(const tm_map *map, char *const *at) {
   if (map->data[TM_SCALE]) value = tm_rounded(tm_times(value, term[TM_SCALE]), wide);
   if (map->data[TM_BIAS]) value = tm_rounded(value + term[TM_BIAS], wide);
   if (map->data[TM_RESIDUAL]) value += term[TM_RESIDUAL];
+  if (wide) value = tm_ready_to_store(value, map->dtype[TM_OUT]);
   tm_store_real(at[TM_OUT], map->dtype[TM_OUT], value);
 }
 

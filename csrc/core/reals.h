@@ -1,5 +1,5 @@
 /* One number at a time between the four float dtypes, in portable code. Narrowing rounds to the
- * nearest even, and goes through fp32 as PyTorch does. */
+ * nearest even. */
 #ifndef TM_CORE_REALS_H
 #define TM_CORE_REALS_H
 
@@ -57,6 +57,21 @@ TM_INLINE double tm_load_real(const char *at, tm_dtype dtype) {
   if (dtype == TM_FLOAT32) return *(const float *)at;
   const uint16_t bits = *(const uint16_t *)at;
   return dtype == TM_FLOAT16 ? tm_widen_half(bits) : tm_float_of_bits((uint32_t)bits << 16);
+}
+
+/* tm_store_real narrows to 16 bits by way of fp32. A number that is first cut to an fp32 with an
+ * odd last bit, if it had more, is then rounded only once. Older versions of PyTorch round twice,
+ * and a build for one of them defines TM_ROUND_TWICE to give the same bits. */
+TM_INLINE double tm_ready_to_store(double value, tm_dtype dtype) {
+#ifndef TM_ROUND_TWICE
+  const float nearest = (float)value;
+  if (tm_dtype_size(dtype) == 2 && nearest != value) {
+    const bool grew = value > 0 ? nearest > value : nearest < value;
+    return tm_float_of_bits((tm_bits_of_float(nearest) - grew) | 1);
+  }
+#endif
+  (void)dtype;
+  return value;
 }
 
 TM_INLINE void tm_store_real(char *at, tm_dtype dtype, double value) {

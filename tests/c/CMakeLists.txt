@@ -12,6 +12,9 @@ target_link_libraries(trials PUBLIC tensormove::tensormove Threads::Threads m)
 add_executable(seeded seeded.c)
 target_link_libraries(seeded PRIVATE trials)
 
+add_executable(casts casts.c)
+target_link_libraries(casts PRIVATE tensormove::tensormove)
+
 add_executable(untuned untuned.c)
 target_link_libraries(untuned PRIVATE tensormove::tensormove Threads::Threads)
 

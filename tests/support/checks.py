@@ -18,6 +18,10 @@ DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() and _tuning.has_cuda() el
 
 needs_cuda = pytest.mark.skipif("cuda" not in DEVICES, reason="needs a GPU and the CUDA kernels")
 
+needs_torchscript = pytest.mark.skipif(
+    not hasattr(torch.jit, "script"), reason="this torch has no TorchScript"
+)
+
 
 def instruction_sets(device):
     return _tuning.instruction_sets() if device == "cpu" else [None]
