@@ -6,7 +6,7 @@ add_compile_options(-g1 -Wall -Wextra -Werror)
 add_subdirectory(../../csrc library)
 
 find_package(Threads REQUIRED)
-add_library(trials OBJECT blocks.c draw.c judge.c shifts.c tensors.c video.c windows.c)
+add_library(trials OBJECT blocks.c draw.c judge.c ranges.c shifts.c tensors.c video.c windows.c)
 target_link_libraries(trials PUBLIC tensormove::tensormove Threads::Threads m)
 
 add_executable(seeded seeded.c)
@@ -15,7 +15,7 @@ target_link_libraries(seeded PRIVATE trials)
 add_executable(casts casts.c)
 target_link_libraries(casts PRIVATE tensormove::tensormove)
 
-add_executable(untuned untuned.c)
+add_executable(untuned untuned.c ranges.c)
 target_link_libraries(untuned PRIVATE tensormove::tensormove Threads::Threads)
 
 if(CMAKE_C_FLAGS MATCHES "fuzzer-no-link")

@@ -1,14 +1,14 @@
 /* The fuzz target: draws a context and an op, and judges the call. */
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "ranges.h"
 #include "trial.h"
 
-enum { MAX_THREADS = 4, KERNEL_KINDS = 6 };
+enum { KERNEL_KINDS = 6 };
 
 trial_state trial;
 
@@ -100,32 +100,10 @@ void print_totals(void) {
   printf("\n");
 }
 
-typedef struct range {
-  tm_task task;
-  void *argument;
-  int64_t begin, end;
-} range;
-
-static void *run_range(void *pointer) {
-  range *r = pointer;
-  if (r->begin < r->end) r->task(r->argument, r->begin, r->end);
-  return NULL;
-}
-
 static void parallel_for(void *user, int64_t count, tm_task task, void *argument) {
   (void)user;
   bool threaded = host.threads > 1 && count > 1;
-  int parts = threaded ? host.threads : MAX_THREADS;
-  range ranges[MAX_THREADS];
-  pthread_t threads[MAX_THREADS];
-  for (int i = parts - 1; i >= 0; i--) {
-    ranges[i] = (range){task, argument, count * i / parts, count * (i + 1) / parts};
-    if (!threaded)
-      run_range(&ranges[i]);
-    else if (pthread_create(&threads[i], NULL, run_range, &ranges[i]))
-      fail("no thread", "");
-  }
-  for (int i = 0; threaded && i < parts; i++) pthread_join(threads[i], NULL);
+  run_ranges(count, task, argument, threaded ? host.threads : MAX_THREADS, threaded);
   totals.threaded += threaded;
 }
 

@@ -1,11 +1,10 @@
 /* Slides in place with the default tuning, on threads. Trials shrink the chunks to reach the slide,
  * so they never fill a thread's buffer, and a sanitizer would not see what happens when one does.
  */
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "tensormove.h"
+#include "ranges.h"
 
 enum { THREADS = 3 };
 
@@ -25,27 +24,9 @@ static const plane_shift cases[] = {
     {{9, 57344}, {4, 0}}, /* strips, which would fill the buffer if there were fewer */
 };
 
-typedef struct range {
-  tm_task task;
-  void *argument;
-  int64_t begin, end;
-} range;
-
-static void *run_range(void *pointer) {
-  range *r = pointer;
-  if (r->begin < r->end) r->task(r->argument, r->begin, r->end);
-  return NULL;
-}
-
 static void parallel_for(void *user, int64_t count, tm_task task, void *argument) {
   (void)user;
-  range ranges[THREADS];
-  pthread_t threads[THREADS];
-  for (int i = 0; i < THREADS; i++) {
-    ranges[i] = (range){task, argument, count * i / THREADS, count * (i + 1) / THREADS};
-    if (pthread_create(&threads[i], NULL, run_range, &ranges[i])) abort();
-  }
-  for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
+  run_ranges(count, task, argument, THREADS, true);
 }
 
 static void *scratch(void *user, int64_t bytes) { return *(void **)user = malloc((size_t)bytes); }
