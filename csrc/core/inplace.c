@@ -24,8 +24,8 @@ typedef struct {
   tm_context *context;
   bool rehearsal; /* only measure the scratch */
   int64_t save_limit, min_strip;
-  int processors; /* on the GPU */
-  int64_t saved_bytes, flag_bytes;
+  int processors;                  /* on the GPU */
+  int64_t saved_bytes, flag_bytes; /* the second includes what CPU slides keep after the flags */
   char *saved;
   uint32_t *flags;
 } job;
@@ -254,7 +254,7 @@ static tm_status move_view(job *j, const tm_view *from) {
   const int64_t length = tm_abs(view.axis[outer].offset);
   const int64_t wrapped = tm_bytes_below(&view, view.axes) / view.axis[outer].size * length;
   const bool alone = tm_outermost_moved(&view, outer) < 0;
-  /* CPU threads that slide that far wait on each other: blocks were a quarter faster. */
+  /* Blocks cut into strips whose wrapped piece stays in a CPU thread's cache. */
   if (cpu && alone && length > 1 && length * tm_bytes_below(&view, outer) > TM_SLIDE_BYTES)
     return roll_blocks(j, &view, outer);
   if (wrapped <= j->save_limit) {

@@ -105,15 +105,14 @@ TM_INLINE void copy_bytes(char *to, const char *from, int64_t bytes, bool stream
 }
 
 /* Copies `count` runs of `bytes` each, at most two words. */
-static void copy_tiny(char *to, int64_t to_stride, const char *from, int64_t from_stride,
-                      int64_t bytes, int64_t count) {
+static void copy_tiny(char *to, const char *from, step by, int64_t bytes, int64_t count) {
   if (bytes == tm_alignment(bytes)) {
-    FOR_UNIT(bytes, for (int64_t i = 0; i < count; i++)
-                        memcpy(to + i * to_stride, from + i * from_stride, UNIT));
+    FOR_UNIT(bytes,
+             for (int64_t i = 0; i < count; i++) memcpy(to + i * by.to, from + i * by.from, UNIT));
   } else {
     FOR_UNIT(1 << (31 - __builtin_clz((unsigned)bytes - 1)),
              for (int64_t i = 0; i < count; i++)
-                 copy_ends(to + i * to_stride, from + i * from_stride, bytes, UNIT));
+                 copy_ends(to + i * by.to, from + i * by.from, bytes, UNIT));
   }
 }
 
@@ -126,7 +125,7 @@ TM_INLINE void copy_strided(char *to, const char *from, step by, int64_t bytes, 
     for (int64_t i = 0; i < count; i++)
       copy_bytes(to + i * by.to, from + i * by.from, bytes, false);
   } else {
-    copy_tiny(to, by.to, from, by.from, bytes, count);
+    copy_tiny(to, from, by, bytes, count);
   }
 }
 

@@ -6,8 +6,8 @@
 
 typedef struct {
   char *out;
-  const char *tap[2], *saved; /* NULL where missing */
-  int64_t ahead[3];           /* from the taps and the input to those of the next job */
+  const char *tap[2], *saved;     /* NULL where missing */
+  int64_t tap_ahead, saved_ahead; /* to the next frame, which is fetched meanwhile */
   bool stream;
   floats vector_sum[2];
   double sum[2];
@@ -51,8 +51,8 @@ TM_INLINE void blend_vectors(tm_dtype dtype, const tm_job *job, blend *b, int64_
     for (int64_t i = 0; i < length; i += LANES) {
       const int64_t at = tm_min(i, length - LANES) * tm_dtype_size(dtype);
       const int64_t source = row * row_stride[TM_SOURCE] + at;
-      const floats first = load_tap(in.tap[0], source, in.ahead[0], dtype, part);
-      const floats second = load_tap(in.tap[1], source, in.ahead[1], dtype, part);
+      const floats first = load_tap(in.tap[0], source, in.tap_ahead, dtype, part);
+      const floats second = load_tap(in.tap[1], source, in.tap_ahead, dtype, part);
       char *out = in.out + row * row_stride[TM_OUT] + at;
       vector bytes = {0};
       store_value(part ? (char *)&bytes : out, dtype, gain * (near * first + far * second),
@@ -60,7 +60,7 @@ TM_INLINE void blend_vectors(tm_dtype dtype, const tm_job *job, blend *b, int64_
       if (part) store_bytes(out, bytes, part);
       if (!in.saved) continue;
       const floats saved =
-          load_tap(in.saved, row * row_stride[TM_SAVED] + at, in.ahead[2], dtype, part);
+          load_tap(in.saved, row * row_stride[TM_SAVED] + at, in.saved_ahead, dtype, part);
       const float_bits counted = i + LANES > length ? fresh : ~(float_bits){0};
       near_sum += (floats)((float_bits)(first * saved) & counted);
       far_sum += (floats)((float_bits)(second * saved) & counted);
@@ -178,8 +178,7 @@ static void blend_piece(const tm_cpu_job *cpu_job, int64_t n, int64_t g, int64_t
     const sheet s = next_sheet(cpu_job, &bundle, whole.end);
     for (int64_t t = 0; s.length > 0 && t < frames; t++) {
       const tm_job job = tm_job_of(taps, split, n, t, g, piece);
-      const int64_t step = taps->stride[TM_SOURCE][1];
-      blend b = {.ahead = {step, step, taps->stride[TM_SAVED][1]}};
+      blend b = {.tap_ahead = taps->stride[TM_SOURCE][1], .saved_ahead = taps->stride[TM_SAVED][1]};
       blend_sheet(map, &job, &b, &s);
       for (int k = 0; products && k < 2; k++) {
         for (int lane = 0; lane < LANES; lane++) b.sum[k] += b.vector_sum[k][lane];

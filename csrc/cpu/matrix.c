@@ -75,7 +75,7 @@ bool tm_follow_source(tm_move *move, int row_axes) {
 }
 
 /* How many indices of a long plain axis to take, `bytes` each: a divisor of its size that gives
- * whole words, or any divisor, or else a share that leaves a remainder. */
+ * whole cache lines, or any divisor, or else a share that leaves a remainder. */
 static int64_t choose_share(int64_t size, int64_t bytes, int64_t target) {
   const int64_t least = tm_ceil_div(target, bytes);
   int64_t share = 0;
@@ -226,7 +226,7 @@ static axis_set tile_columns(const tm_move *move, bool forced) {
   if (!forced && !move->arithmetic && unit < TM_WORD &&
       (reach <= (int64_t)FEW_STREAMS * unit || width * unit == TM_WORD))
     return 0;
-  /* Wide elements need no shuffles, so only the cache makes a tile worth its two steps. */
+  /* Wide elements need no shuffles, so only the cache makes a tile worth its staging. */
   if (!forced && !move->arithmetic && unit >= WIDE_UNIT &&
       (width < MANY_STREAMS || tm_source_stride(move, move->axis) < 2L * CACHE_LINE))
     return 0;

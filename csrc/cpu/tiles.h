@@ -113,7 +113,7 @@ static void combine_stripe(const tm_cpu_job *job, const tile *t, stripe s, const
   for (int64_t row = s.first; row < s.first + s.rows; row++) {
     for (int i = 0; i < TM_OPERANDS; i++)
       if (i != TM_SOURCE && map->data[i])
-        one.first.at[i] = map->data[i] + t->row_at[i][row] + t->first_col * stride[i];
+        one.first.at[i] = map->data[i] + row_offset(job, t, next, i, row);
     one.first.at[TM_SOURCE] = buffer + offsets[row - s.first];
     if (map->data[TM_RESIDUAL])
       one.ahead[TM_RESIDUAL] = row_offset(job, t, next, TM_RESIDUAL, row + ROWS_AHEAD) -
