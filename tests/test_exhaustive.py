@@ -6,7 +6,7 @@ import pytest
 import torch
 from support import oracle
 from support.calls import ONE_OF_EACH_SIZE, call, data, table
-from support.checks import assert_same_bits, check, every_kernel, noting
+from support.checks import assert_same_bits, check, every_kernel, in_place_tunings, noting
 
 import tensormove
 from tensormove import _tuning
@@ -18,7 +18,7 @@ def _check_all(name, x, arguments, device):
     """Runs the op for all `arguments` and compares once, which spares a sync per call."""
     expected = torch.stack([getattr(oracle, name)(x.clone(), *args) for args in arguments])
     function, moved = getattr(tensormove, name), x.to(device)
-    for tuning in [{}] if name.endswith("_") else every_kernel(device):
+    for tuning in in_place_tunings(device, []) if name.endswith("_") else every_kernel(device):
         with _tuning.tuned(**tuning), noting(name, x.shape, tuning):
             actual = torch.stack([function(moved.clone(), *args) for args in arguments])
             assert_same_bits(actual, expected)

@@ -7,14 +7,20 @@ from hypothesis import strategies as st
 from records import IN_PLACE, each
 from support import oracle
 from support.calls import call, data
-from support.checks import assert_same_bits, check, gradients, instruction_sets
+from support.checks import (
+    COPYING_KERNELS,
+    assert_same_bits,
+    check,
+    gradients,
+    in_place_tunings,
+    instruction_sets,
+)
 from support.layouts import column_major, contiguous, guarded, sliced, stepped
 
 import tensormove
 
 # Limits this small send small tensors down the paths of huge ones.
 LIMITS = [
-    {},
     {"chunk_bytes": 64},
     {"chunk_bytes": 512, "scratch_bytes": 4096},
     {"chunk_bytes": 128, "scratch_bytes": 512},
@@ -42,7 +48,9 @@ def test_random_calls_on_every_instruction_set(op, device, draws):
 )
 def test_random_calls_under_small_limits(op, device, draws, chunk_bytes, scratch_bytes):
     drawn = draws.draw(op.calls(sizes=(500, 3_000, 20_000)))
-    check(drawn, device, [{"chunk_bytes": chunk_bytes, "scratch_bytes": scratch_bytes}])
+    limits = {"chunk_bytes": chunk_bytes, "scratch_bytes": scratch_bytes}
+    kernels = [None, *COPYING_KERNELS[device]] if device == "cuda" else [None]
+    check(drawn, device, [{"kernel": kernel, **limits} for kernel in kernels])
 
 
 @pytest.mark.parametrize("length", [1009, 2048, 3000])
@@ -52,23 +60,23 @@ def test_random_calls_under_small_limits(op, device, draws, chunk_bytes, scratch
 def test_hard_shifts_of_long_rows(length, dtype, offset, device):
     rows = guarded(data(2, length, dtype=dtype).but(offset=offset))
     for amount in hard_shifts(length):
-        check(call.roll_(rows, amount, 1), device, LIMITS)
-        check(call.shift_(rows, amount, 1, 1), device, LIMITS)
+        check(call.roll_(rows, amount, 1), device, in_place_tunings(device, LIMITS))
+        check(call.shift_(rows, amount, 1, 1), device, in_place_tunings(device, LIMITS))
 
 
 @pytest.mark.parametrize("layout", [contiguous, column_major, sliced, stepped])
 def test_hard_shifts_of_flattened_views(layout, device):
     view = guarded(layout(data(7, 11, 13, dtype=torch.int16)))
     for amount in hard_shifts(7 * 11 * 13):
-        check(call.roll_(view, amount), device, LIMITS)
+        check(call.roll_(view, amount), device, in_place_tunings(device, LIMITS))
 
 
 @pytest.mark.parametrize("layout", [contiguous, column_major, sliced])
 def test_hard_shifts_of_two_axes(layout, device):
     view = guarded(layout(data(2, 31, 37, 3, dtype=torch.uint8)))
     for pair in zip(hard_shifts(31), reversed(hard_shifts(37)), strict=True):
-        check(call.roll_(view, pair, (1, 2)), device, LIMITS)
-        check(call.shift_(view, pair, (1, 2)), device, LIMITS)
+        check(call.roll_(view, pair, (1, 2)), device, in_place_tunings(device, LIMITS))
+        check(call.shift_(view, pair, (1, 2)), device, in_place_tunings(device, LIMITS))
 
 
 @pytest.mark.parametrize(

@@ -11,13 +11,14 @@ import torch
 from records import BY_NAME, COPYING, IN_PLACE, each
 from support.calls import ONE_OF_EACH_SIZE, call, data, floats, table
 from support.checks import (
-    COPYING_KERNELS,
     assert_same_gradients,
     check,
     every_kernel,
+    in_place_tunings,
     instruction_sets,
+    needs_cuda,
 )
-from support.layouts import channels_last, guarded
+from support.layouts import channels_last, guarded, stepped
 
 from tensormove import _tuning
 
@@ -45,16 +46,47 @@ FITTING = {
 }
 
 
-def _reported(kernel, device):
-    return "tiles" if (kernel, device) == ("slabs", "cuda") else kernel
+# The GPU gathers small moves whatever their runs, so it has larger cases of its own.
+FITTING_ON_CUDA = {
+    "gather-small-transposition": FITTING["tiles-transposition"],
+    "gather-words": call.roll(data(16, 56, 56, 96, dtype=BF16), (-3, -3), (1, 2)),
+    "gather-repeats": call.pixel_shuffle(data(5, 100, 97, 97, dtype=BF16), 2),
+    "gather-packed-repeats": call.roll(data(400_003, 12, dtype=U8), 5, 1),
+    "gather-repeats-in-place": call.shift_(data(400_003, 13, dtype=U8), 4, 1, 7),
+    "gather-new-entries": call.shift_append_(
+        data(3001, 200, 4, dtype=BF16), data(3001, 200, 1, dtype=BF16), 2
+    ),
+    "runs-unaligned-rows": call.roll(data(16384, 4099, dtype=U8), 37, 1),
+    "runs-residual": FITTING["runs-residual"],
+    "tiles-transposition": call.spatial2seqlen(data(16, 160, 32, 32, dtype=BF16)),
+    "tiles-residual": FITTING["tiles-residual"],
+    "tiles-scale": call.window_merge(
+        floats(640, 8, 8, 3), (64, 64), 4, residual=floats(10, 64, 64, 3), scale=floats(10)
+    ),
+    "tiles-in-place": call.roll_(data(800, 334, 65, dtype=U8), (46, -2), (1, 2)),
+    "slide-strided": call.shift_(stepped(data(110_000, 21)), 3, 0),
+    "interlace-clips": FITTING["interlace-clips"],
+}
 
 
 @pytest.mark.kernels
 @pytest.mark.parametrize("case", FITTING)
-def test_the_fitting_kernel_is_chosen(case, device):
-    for isa in instruction_sets(device):
-        ran = check(FITTING[case], device, [{"isa": isa}])
-        assert _reported(case.split("-")[0], device) in ran, isa
+def test_the_fitting_cpu_kernel_is_chosen(case):
+    for isa in instruction_sets("cpu"):
+        assert case.split("-")[0] in check(FITTING[case], "cpu", [{"isa": isa}]), isa
+
+
+@needs_cuda
+@pytest.mark.kernels
+@pytest.mark.parametrize("case", FITTING_ON_CUDA)
+def test_the_fitting_cuda_kernel_is_chosen(case):
+    assert case.split("-")[0] in check(FITTING_ON_CUDA[case], "cuda")
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("case", FITTING)
+def test_every_kernel_serves_every_case(case, device):
+    check(FITTING[case], device, every_kernel(device))
 
 
 def test_a_row_too_long_to_hold_slides(device):
@@ -74,8 +106,9 @@ def test_a_row_too_long_to_hold_slides(device):
 )
 def test_slabs_of_many_chunks(shape, shifts, dims, dtype, device):
     x = data(*shape, dtype=dtype)
-    ran = check(call.roll_(x, shifts, dims), device) | check(call.shift_(x, shifts, dims), device)
-    assert device == "cpu" or ran == {"hold"}
+    for case in call.roll_(x, shifts, dims), call.shift_(x, shifts, dims):
+        check(case, device)
+        assert device == "cpu" or check(case, device, [{"kernel": "runs"}]) == {"hold"}
 
 
 @pytest.mark.parametrize("op", ["roll", "shift"])
@@ -110,18 +143,17 @@ def test_short_rows_along_one_long_axis(amount, device):
     check(call.shift(x, (amount, 2), (0, 1), 3), device)
 
 
-@pytest.mark.parametrize("kernel", COPYING_KERNELS)
-def test_a_forced_kernel_runs_on_tiny_tensors(kernel, device):
-    for isa in instruction_sets(device):
-        ran = check(call.spatial2seqlen(data(2, 5, 3)), device, [{"isa": isa, "kernel": kernel}])
-        assert ran == {_reported(kernel, device)}
+def test_a_forced_kernel_runs_on_tiny_tensors(device):
+    for tuning in every_kernel(device)[1:]:
+        assert check(call.spatial2seqlen(data(2, 5, 3)), device, [tuning]) == {tuning["kernel"]}
 
 
 def test_tuning_ends_with_its_block(device):
     tiny = call.roll(data(2, 5, 3), 1, 1)
+    usual = check(tiny, device)
     with pytest.raises(KeyError), _tuning.tuned(kernel="slabs"):
         raise KeyError
-    assert check(tiny, device) == {"runs"}
+    assert check(tiny, device) == usual
 
 
 @pytest.mark.kernels
@@ -129,7 +161,8 @@ def test_tuning_ends_with_its_block(device):
 def test_copying_kernels(op, device):
     rng = random.Random(0)
     for nbytes in (300, 3_000, 3_000, 30_000, 30_000):
-        check(op.random_call(rng, nbytes), device, every_kernel(device))
+        drawn = op.random_call(rng, nbytes)
+        check(drawn, device, [*every_kernel(device), {"kernel": "gather", "chunk_bytes": 512}])
 
 
 @pytest.mark.kernels
@@ -139,10 +172,10 @@ def test_unaligned_ends_of_the_storage(dtype, device):
         x = data(5, size, dtype=dtype).but(offset=offset)
         check(call.roll(x, (1, 7), (0, 1)), device, every_kernel(device))
         check(call.shift(x, -5, 1, out=x.but(offset=5)), device, every_kernel(device))
-        check(call.roll_(x, 7, 1), device)
+        check(call.roll_(x, 7, 1), device, in_place_tunings(device, []))
 
 
-SMALL_LIMITS = [{}, {"chunk_bytes": 256}, {"chunk_bytes": 128, "scratch_bytes": 1024}]
+SMALL_LIMITS = [{"chunk_bytes": 256}, {"chunk_bytes": 128, "scratch_bytes": 1024}]
 
 
 @pytest.mark.kernels
@@ -150,7 +183,7 @@ SMALL_LIMITS = [{}, {"chunk_bytes": 256}, {"chunk_bytes": 128, "scratch_bytes": 
 def test_in_place_kernels(op, device):
     rng = random.Random(0)
     for nbytes in (300, 3_000, 3_000, 20_000):
-        check(op.random_call(rng, nbytes), device, SMALL_LIMITS)
+        check(op.random_call(rng, nbytes), device, in_place_tunings(device, SMALL_LIMITS))
 
 
 @pytest.mark.kernels
@@ -158,8 +191,8 @@ def test_in_place_kernels(op, device):
 @pytest.mark.parametrize("dtype", [U8, torch.float32])
 def test_sliding_kernel(amount, dtype, device):
     row = guarded(data(10007, dtype=dtype))
-    ran = check(call.roll_(row, amount), device, SMALL_LIMITS)
-    ran |= check(call.shift_(row, amount, 0, 1), device, SMALL_LIMITS)
+    ran = check(call.roll_(row, amount), device, in_place_tunings(device, SMALL_LIMITS))
+    ran |= check(call.shift_(row, amount, 0, 1), device, in_place_tunings(device, SMALL_LIMITS))
     assert "slide" in ran
 
 

@@ -1,4 +1,4 @@
-"""Every kind of kernel, just under and just over 2^31 and 2^32 elements. Run with `--large`.
+"""Every kind of kernel, just under and just over 2^30, 2^31 and 2^32 elements. Run with `--large`.
 
 The inputs repeat with a prime period, so the oracle needs only one period, while an offset that
 wraps at a power of two still lands on different values.
@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import torch
 from support import oracle
+from support.checks import COPYING_KERNELS
 
 import tensormove
 from tensormove import _tuning
@@ -18,7 +19,7 @@ from tensormove import _tuning
 pytestmark = [
     pytest.mark.large,
     pytest.mark.parametrize("side", ["under", "over"]),
-    pytest.mark.parametrize("limit", [2**31, 2**32], ids=["2^31", "2^32"]),
+    pytest.mark.parametrize("limit", [2**30, 2**31, 2**32], ids=["2^30", "2^31", "2^32"]),
 ]
 
 PERIOD = 7
@@ -67,9 +68,12 @@ def test_many_samples(case, limit, side, device):
     _require(limit * (1 if kernel == "hold" else 2), device)
     period = torch.randint(256, (PERIOD, *shape), dtype=torch.uint8)
     x = _repeated(period.to(device), _count(limit, side, math.prod(shape)))
+    if (kernel, device) == ("slabs", "cuda"):
+        kernel = "gather"
     with _tuning.tuned(kernel=None if kernel == "hold" else kernel) as ran:
         result = run(tensormove, x)
-        assert ("tiles" if (kernel, device) == ("slabs", "cuda") else kernel) in ran()
+        # It counts in 32 bits, and leaves larger tensors to the others.
+        assert (kernel in ran()) == (kernel != "gather" or x.numel() < 2**30)
     _assert_repeats(result, run(oracle, period).to(device))
 
 
@@ -98,7 +102,7 @@ def test_a_small_view_that_spans_far(limit, side, device):
     view = storage.as_strided((rows, width), (step, 1))
     values = torch.randint(256, (rows, width), dtype=torch.uint8, device=device)
     expected = values.roll((2, 7), (0, 1))
-    for kernel in ("runs", "slabs", "tiles"):
+    for kernel in COPYING_KERNELS[device]:
         with _tuning.tuned(kernel=kernel):
             assert torch.equal(tensormove.roll(view.copy_(values), (2, 7), (0, 1)), expected)
             assert torch.equal(tensormove.spatial2seqlen(view[None])[0], values.t())

@@ -2,7 +2,8 @@
  *
  *   own     On the CPU, a slab is larger than two chunks: a thread slides it, keeping what wraps.
  *   hold    A slab fits a chunk: load it, then store it.
- *   team    On the GPU, it fits one chunk per multiprocessor: the same, with a team of blocks.
+ *   bounce  On the GPU, the whole view is small: copy it to the scratch, and move it back.
+ *   team    On the GPU, a slab fits one chunk per multiprocessor: the same, with a team of blocks.
  *   slide   Elements all move one way along the outermost moved axis, so chunks can follow each
  *           other. A roll first saves the piece that wraps, in batches that fit the scratch.
  *   peel    Several axes move and that piece is too big: the outermost one goes alone.
@@ -14,16 +15,19 @@
 #include "core/launch.h"
 
 enum {
-  TUNED_TEAM = 4,        /* so that small tensors reach the slide too */
-  WHOLE_SLAB = 2,        /* chunks up to which a slab keeps its idle axes, and so stays dense */
-  SAVE_BYTES = 14 << 20, /* with the flags and an allocator's rounding, under TM_MAX_SCRATCH */
-  MIN_STRIP = 256        /* contiguous bytes below which cutting the innermost axis wastes time */
+  TUNED_TEAM = 4,         /* so that small tensors reach the slide too */
+  WHOLE_SLAB = 2,         /* chunks up to which a slab keeps its idle axes, and so stays dense */
+  SAVE_BYTES = 14 << 20,  /* with the flags and an allocator's rounding, under TM_MAX_SCRATCH */
+  BOUNCE_BYTES = 8 << 20, /* two trips through the L2 take no longer than starting a team */
+  LARGE_TEAM = 3 << 19,
+  SHORT_ROW = 48, /* bytes up to which a GPU moves rows faster in a pass of their own */
+  MIN_STRIP = 256 /* contiguous bytes below which cutting the innermost axis wastes time */
 };
 
 typedef struct {
   tm_context *context;
   bool rehearsal; /* only measure the scratch */
-  int64_t save_limit, min_strip;
+  int64_t save_limit, bounce_limit, min_strip;
   int processors;                  /* on the GPU */
   int64_t saved_bytes, flag_bytes; /* the second includes what CPU slides keep after the flags */
   char *saved;
@@ -62,16 +66,19 @@ static tm_status move_last_strip(job *j, const tm_view *view, int64_t strip) {
 static tm_status hold(job *j, tm_move *move, int64_t slab, bool team, bool *held) {
   tm_runs runs;
   tm_plan_runs(j->context, &runs, move);
-  if (!team) {
-    *held = tm_plan_hold(j->context, &runs, move, slab);
-    return *held && !j->rehearsal ? tm_launch_hold(j->context, move, &runs, slab) : TM_OK;
+  if (team) {
+    *held = tm_gpu_suits_runs(j->context, move, &runs) &&
+            tm_plan_team(j->context, &runs, move, slab, j->processors);
+    if (!*held) return TM_OK;
+    runs.waits.flags = j->flags;
+    if (!j->rehearsal) return tm_launch_runs(j->context, move, &runs);
+    j->flag_bytes = tm_max(j->flag_bytes, 4L * TM_TEAM_FLAGS);
+    return TM_OK;
   }
-  *held = tm_plan_team(j->context, &runs, move, slab, j->processors);
-  if (!*held) return TM_OK;
-  runs.flags = j->flags;
-  if (!j->rehearsal) return tm_launch_runs(j->context, move, &runs);
-  j->flag_bytes = tm_max(j->flag_bytes, 4L * TM_TEAM_FLAGS);
-  return TM_OK;
+  if (j->context->device == TM_CUDA)
+    return tm_gpu_hold(j->context, move, &runs, slab, j->rehearsal, held);
+  *held = tm_plan_hold(j->context, &runs, move, slab);
+  return *held && !j->rehearsal ? tm_cpu_hold(j->context, move, &runs, slab) : TM_OK;
 }
 
 /* Holds a slab of the first `inner` axes, the first of them cut into strips of `strip`, and of the
@@ -130,44 +137,53 @@ static tm_status slide(job *j, const tm_view *view, int outer) {
   }
   tm_runs runs;
   tm_view_plan_slide(j->context, &runs, &move, view, outer);
-  runs.flags = j->flags;
-  if (!j->rehearsal) return tm_launch_runs(j->context, &move, &runs);
-  const int64_t kept = j->context->device == TM_CPU ? tm_cpu_slide_scratch(j->context, &runs) : 0;
-  j->flag_bytes = tm_max(j->flag_bytes, (tm_min(runs.chunks, TM_MAX_SLIDE) + 1) * 4 + kept);
+  runs.waits.flags = j->flags;
+  const bool gpu = j->context->device == TM_CUDA;
+  tm_gather gather;
+  const bool gathers = gpu && tm_gpu_gathers_slide(j->context, &gather, &move, &runs);
+  if (!j->rehearsal)
+    return gathers ? tm_launch_gather(j->context, &gather)
+                   : tm_launch_runs(j->context, &move, &runs);
+  const int64_t chunks = gathers ? tm_gather_chunks(&gather) : tm_min(runs.chunks, TM_MAX_SLIDE);
+  const int64_t kept = gpu ? 0 : tm_cpu_slide_scratch(j->context, &runs);
+  j->flag_bytes = tm_max(j->flag_bytes, (chunks + 1) * 4 + kept);
   return TM_OK;
 }
 
-/* Copies the piece that wraps along `outer` to the scratch, or back to its new place. The inner
- * axes move on the way back. */
-static tm_status copy_wrapped(job *j, const tm_view *view, int outer, bool back) {
-  const tm_view_axis *axis = &view->axis[outer];
-  const int64_t length = tm_abs(axis->offset);
-  const int64_t start = (axis->offset > 0) == back ? axis->size - length : 0;
+/* Copies a view to the scratch, or back from it. The axes move on the way back. */
+static tm_status stash(job *j, const tm_view *view, bool back) {
   tm_move move;
   tm_view_start_move(&move, view);
   int64_t bytes = move.unit;
-  for (int i = 0; i < view->axes; i++) {
-    const tm_view_axis *a = &view->axis[i];
-    const int64_t size = i == outer ? length : a->size;
-    if (back && i < outer && a->offset) {
-      tm_add_shifted_axis(&move, size, a->stride, bytes, a->offset, true);
+  for (const tm_view_axis *a = view->axis; a < view->axis + view->axes; bytes *= a++->size) {
+    if (back && a->offset) {
+      tm_add_shifted_axis(&move, a->size, a->stride, bytes, a->offset, view->wrap);
     } else {
-      tm_add_axis(&move, size, back ? a->stride : bytes, back ? bytes : a->stride);
+      tm_add_axis(&move, a->size, back ? a->stride : bytes, back ? bytes : a->stride);
     }
-    bytes *= size;
   }
   if (j->rehearsal) {
     j->saved_bytes = tm_max(j->saved_bytes, tm_round_up(bytes, TM_WORD));
     return TM_OK;
   }
-  move.data[back ? TM_OUT : TM_SOURCE] += start * axis->stride;
   move.data[back ? TM_SOURCE : TM_OUT] = j->saved;
   if (back) {
     move.source_begin = j->saved;
-    move.source_end = j->saved + j->saved_bytes;
+    move.source_end = j->saved + bytes;
   }
   tm_simplify(&move);
   return tm_launch(j->context, &move);
+}
+
+/* Saves the piece that wraps along `outer`, or puts it in its new place. */
+static tm_status stash_wrapped(job *j, const tm_view *view, int outer, bool back) {
+  const tm_view_axis *axis = &view->axis[outer];
+  const int64_t length = tm_abs(axis->offset);
+  tm_view piece;
+  tm_view_copy(&piece, view);
+  tm_view_narrow(&piece, outer, (axis->offset > 0) == back ? axis->size - length : 0, length);
+  piece.axis[outer].offset = 0;
+  return stash(j, &piece, back);
 }
 
 /* Cuts an idle axis into batches whose `wrapped` bytes fit the scratch. Sets `done` if one can. */
@@ -246,21 +262,31 @@ static tm_status move_view(job *j, const tm_view *from) {
   }
   TM_TRY(try_hold(j, &view, outer, false, &done));
   if (!done && view.wrap) TM_TRY(try_hold_blocks(j, &view, &done));
-  if (!done && j->processors && !view.twin) TM_TRY(try_hold(j, &view, outer, true, &done));
   if (done) return TM_OK;
   if (view.twin) return move_twins_apart(j, &view, outer);
+  const int64_t bytes = tm_bytes_below(&view, view.axes);
+  if (bytes <= j->bounce_limit) {
+    TM_TRY(stash(j, &view, false));
+    return stash(j, &view, true);
+  }
+  const int64_t length = tm_abs(view.axis[outer].offset);
+  const int64_t wrapped = bytes / view.axis[outer].size * length;
+  const bool alone = tm_outermost_moved(&view, outer) < 0;
+  if (!cpu && !alone && view.axis[0].offset && tm_bytes_below(&view, 1) <= SHORT_ROW)
+    return peel(j, &view, outer);
+  /* Large teams wait long for their last block, and a slide has little to save. */
+  const bool slides_well = tm_bytes_below(&view, outer + 1) >= LARGE_TEAM && wrapped <= bytes / 32;
+  if (!cpu && !slides_well) TM_TRY(try_hold(j, &view, outer, true, &done));
+  if (done) return TM_OK;
   if (!view.wrap) return slide(j, &view, outer);
 
-  const int64_t length = tm_abs(view.axis[outer].offset);
-  const int64_t wrapped = tm_bytes_below(&view, view.axes) / view.axis[outer].size * length;
-  const bool alone = tm_outermost_moved(&view, outer) < 0;
   /* Blocks cut into strips whose wrapped piece stays in a CPU thread's cache. */
   if (cpu && alone && length > 1 && length * tm_bytes_below(&view, outer) > TM_SLIDE_BYTES)
     return roll_blocks(j, &view, outer);
   if (wrapped <= j->save_limit) {
-    TM_TRY(copy_wrapped(j, &view, outer, false));
+    TM_TRY(stash_wrapped(j, &view, outer, false));
     TM_TRY(slide(j, &view, outer));
-    return copy_wrapped(j, &view, outer, true);
+    return stash_wrapped(j, &view, outer, true);
   }
   TM_TRY(try_batches(j, &view, wrapped, &done));
   if (done) return TM_OK;
@@ -333,10 +359,12 @@ tm_status tm_run_inplace(tm_context *context, const tm_view *view) {
   if (context->device == TM_CUDA) {
     TM_TRY(TM_ON_CUDA(context, tm_cuda_processors(context, &j.processors)));
     if (tuning->chunk_bytes > 0) j.processors = (int)tm_min(j.processors, TUNED_TEAM);
+    if (tuning->chunk_bytes <= 0 && !tuning->kernel)
+      j.bounce_limit = tm_min(BOUNCE_BYTES, j.save_limit);
   }
   j.rehearsal = true;
   TM_TRY(move_whole(&j, view));
-  if (j.flag_bytes) {
+  if (j.saved_bytes + j.flag_bytes) {
     TM_TRY(tm_get_scratch(context, j.saved_bytes + j.flag_bytes, &j.saved));
     j.flags = (uint32_t *)(j.saved + j.saved_bytes);
   }

@@ -102,6 +102,17 @@ TM_INLINE int64_t tm_shift_offset(int64_t shift, int64_t extent, bool wrap, bool
   return reverse ? shift : -shift;
 }
 
+TM_INLINE int64_t tm_table_entry(const char *entry, bool wide) {
+  return wide ? *(const int64_t *)entry : *(const int32_t *)entry;
+}
+
+/* Adds a table's entry to a coordinate's offset. */
+TM_INLINE int64_t tm_add_shift(int64_t offset, int64_t shift, int64_t extent, int64_t period,
+                               bool reverse) {
+  offset += tm_shift_offset(shift, extent, period != 0, reverse);
+  return offset + (offset < 0 ? period : offset >= period ? -period : 0);
+}
+
 /* What coordinate k adds to its position at this index: within [0, period) if it wraps. */
 TM_INLINE int64_t tm_coord_offset(const tm_map *map, int k, int64_t index) {
   const tm_cell *c = &map->cell[k];
@@ -114,11 +125,8 @@ TM_INLINE int64_t tm_coord_offset(const tm_map *map, int k, int64_t index) {
   for (int t = c->coord.first_table; t < c->coord.end_table; t++) {
     const char *entry =
         map->cell[t].table.data + tm_evaluate(map, map->cell[t].table.offset, index);
-    const int64_t shift =
-        map->cell[t].table.wide ? *(const int64_t *)entry : *(const int32_t *)entry;
-    const int64_t period = c->coord.period;
-    offset += tm_shift_offset(shift, c->coord.extent, period != 0, map->reverse);
-    offset += offset < 0 ? period : offset >= period ? -period : 0;
+    offset = tm_add_shift(offset, tm_table_entry(entry, map->cell[t].table.wide), c->coord.extent,
+                          c->coord.period, map->reverse);
   }
   return offset;
 }

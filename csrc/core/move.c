@@ -104,6 +104,27 @@ unsigned tm_affected(const tm_move *move, const tm_axis *axis) {
   return mask;
 }
 
+int64_t tm_last_position(const tm_move *move, int k) {
+  int64_t last = 0;
+  for (const tm_axis *axis = move->axis; axis < move->axis + move->axes; axis++)
+    if (axis->coord == k) last += (axis->size - 1) * axis->weight;
+  return last;
+}
+
+bool tm_may_fill(const tm_move *move) {
+  for (int k = 0; k < move->coords; k++) {
+    const tm_coord *coord = &move->coord[k];
+    if (coord->period != coord->extent ||
+        tm_last_position(move, k) >= tm_min(coord->limit, coord->period))
+      return true;
+  }
+  return false;
+}
+
+bool tm_fills_evenly(const tm_move *move) {
+  return memcmp(move->fill, move->fill + move->unit, TM_WORD - move->unit) == 0;
+}
+
 int64_t tm_source_stride(const tm_move *move, const tm_axis *axis) {
   if (axis->coord == TM_PLAIN) return axis->stride[TM_SOURCE];
   const tm_coord *coord = &move->coord[axis->coord];

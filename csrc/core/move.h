@@ -8,6 +8,9 @@
 /* out = source * scale + bias + residual, where the last three are optional. */
 typedef enum { TM_OUT, TM_SOURCE, TM_RESIDUAL, TM_SCALE, TM_BIAS, TM_OPERANDS } tm_operand;
 
+/* A pure move that only the gather kernel runs may take its fill from this operand. */
+#define TM_FILLER TM_RESIDUAL
+
 /* An axis has a stride in each operand, in the channel number that picks a group, and in each
  * shift table. */
 enum { TM_CHANNEL = TM_OPERANDS, TM_TABLE, TM_STRIDES = TM_TABLE + TM_MAX_TABLES };
@@ -101,6 +104,15 @@ unsigned tm_affected(const tm_move *move, const tm_axis *axis);
 TM_INLINE bool tm_is_plain(const tm_move *move, const tm_axis *axis) {
   return !tm_affected(move, axis);
 }
+
+/* The highest position that the axes give coordinate k. */
+int64_t tm_last_position(const tm_move *move, int k);
+
+/* False if every coordinate only wraps. */
+bool tm_may_fill(const tm_move *move);
+
+/* Whether every element has the same fill. Half of a complex number does not. */
+bool tm_fills_evenly(const tm_move *move);
 
 /* The shortest source distance that steps along this axis cover. */
 int64_t tm_source_stride(const tm_move *move, const tm_axis *axis);

@@ -5,8 +5,10 @@ enum {
   /* On the GPU, 3 points faster than 16 KiB on unaligned runs, and on an H200. On the CPU, a chunk,
    * its buffer and the next one stay in the first cache: 32 KiB lost a third in place. */
   CHUNK = 8 << 10,
-  MAX_WAITING_CHUNK = 47 << 10, /* keeps the parked words and the runs within 48 KiB */
-  CACHE_LINE = 128
+  /* A slide takes a chunk of 24 KiB in two rounds: 15 points over a team's settings. */
+  SLIDE_CHUNKS = 3,
+  SLIDE_ROUNDS = 2,
+  MAX_WAITING_CHUNK = 47 << 10 /* keeps the parked words and the runs within 48 KiB */
 };
 
 int64_t tm_chunk_target(const tm_context *context) {
@@ -49,7 +51,7 @@ static void fit_chunk(const tm_context *context, tm_runs *runs, const tm_move *m
     const int64_t most_rows = (GPU_THREADS - 1) / tm_threads_per_row(runs, move->unit) - 2;
     // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a move is not empty, so it has a pitch
     if (chunk / runs->pitch.size > most_rows) chunk = most_rows * runs->pitch.size;
-    const int64_t grain = chunk >= 8L * CACHE_LINE ? CACHE_LINE : TM_WORD;
+    const int64_t grain = chunk >= 8L * TM_GPU_LINE ? TM_GPU_LINE : TM_WORD;
     chunk = tm_max(chunk & -grain, TM_WORD);
     runs->lead = runs->dense ? tm_address(move->data[TM_OUT]) % grain : 0;
   }
@@ -92,16 +94,16 @@ bool tm_plan_hold(const tm_context *context, tm_runs *runs, const tm_move *move,
   return true;
 }
 
-static int64_t waiting_chunk(const tm_context *context) {
-  return tm_min(TM_WAITING_ROUNDS * tm_chunk_target(context), MAX_WAITING_CHUNK);
+static int64_t waiting_chunk(const tm_context *context, int chunks) {
+  return tm_min(chunks * tm_chunk_target(context), MAX_WAITING_CHUNK);
 }
 
 bool tm_plan_team(const tm_context *context, tm_runs *runs, const tm_move *move, int64_t slab,
                   int64_t blocks) {
   const int64_t rows = slab / (runs->line * move->unit);
   const int64_t bytes = rows * runs->pitch.size;
-  const int64_t usual = waiting_chunk(context);
-  const int64_t needed = tm_round_up(tm_ceil_div(bytes, blocks), CACHE_LINE);
+  const int64_t usual = waiting_chunk(context, TM_WAITING_ROUNDS);
+  const int64_t needed = tm_round_up(tm_ceil_div(bytes, blocks), TM_GPU_LINE);
   fit_chunk(context, runs, move, tm_clamp(needed, usual, tm_min(2 * usual, MAX_WAITING_CHUNK)));
   const int64_t team = tm_ceil_div(bytes, runs->chunk);
   if (team > blocks) return false;
@@ -118,14 +120,13 @@ void tm_plan_slide(const tm_context *context, tm_runs *runs, const tm_move *move
                    int64_t farthest) {
   const int64_t line = runs->line * move->unit;
   const int64_t padding = runs->pitch.size - line;
-  if (context->device == TM_CUDA) fit_chunk(context, runs, move, waiting_chunk(context));
+  runs->rounds = SLIDE_ROUNDS;
+  if (context->device == TM_CUDA)
+    fit_chunk(context, runs, move, waiting_chunk(context, SLIDE_CHUNKS));
   runs->order = TM_SLIDE;
-  runs->rounds = TM_WAITING_ROUNDS;
-  runs->descending = nearest < 0;
-  nearest = tm_abs(nearest);
-  farthest = tm_abs(farthest);
-  nearest += nearest / line * padding - TM_WORD;
-  farthest += tm_ceil_div(farthest, line) * padding + TM_WORD;
-  runs->near = tm_max(1, nearest / runs->chunk);
-  runs->far = tm_ceil_div(farthest, runs->chunk);
+  runs->waits.descending = nearest < 0;
+  runs->waits.nearest = nearest = tm_abs(nearest);
+  runs->waits.farthest = farthest = tm_abs(farthest);
+  tm_set_readers(&runs->waits, nearest + nearest / line * padding - TM_WORD,
+                 farthest + tm_ceil_div(farthest, line) * padding + TM_WORD, runs->chunk);
 }

@@ -14,6 +14,8 @@ enum {
   TM_WAITING_ROUNDS = 4,   /* times that it takes so many if it must wait: 12 points over once */
   TM_TEAM_FLAGS = 32 << 10,
   TM_MAX_THREADS = 1024,
+  TM_GPU_LINE = 128,     /* bytes in a cache line */
+  TM_FREE_COST = 8,      /* instructions for each byte that a GPU runs while it waits for memory */
   TM_MAX_SLIDE = 1 << 18 /* chunks in one sliding launch, each with a 4-byte flag */
 };
 
@@ -23,6 +25,14 @@ typedef enum {
   TM_TEAM, /* the same for several chunks, whose GPU blocks are known to run together */
   TM_SLIDE /* in place: chunks start in ticket order, and store once their readers have loaded */
 } tm_order;
+
+/* Which chunks wait for which. */
+typedef struct {
+  bool descending;           /* tickets count from the last chunk */
+  int64_t nearest, farthest; /* bytes that elements move, not counting padding */
+  int64_t near, far;         /* a chunk's readers hold tickets this much earlier */
+  uint32_t *flags; /* the next ticket, then whether each chunk has loaded; or the teams' counts */
+} tm_waits;
 
 typedef struct {
   int64_t rows;
@@ -44,17 +54,19 @@ typedef struct {
   int rounds;      /* times that a GPU thread takes TM_WORDS_PER_THREAD words */
   tm_divider team; /* chunks in a slab of `slab` bytes */
   int64_t slab;
-  bool descending;   /* tickets count from the last chunk */
-  int64_t near, far; /* a chunk's readers hold tickets this much earlier */
-  int64_t first;     /* tickets before this one went to earlier launches */
-  int64_t count;     /* tickets in this launch */
-  uint32_t *flags;   /* the next ticket, then whether each chunk has loaded; or the teams' counts */
+  int64_t first; /* tickets before this one went to earlier launches */
+  int64_t count; /* tickets in this launch */
+  tm_waits waits;
 } tm_runs;
 
 typedef struct {
   int64_t begin, end; /* bytes within the row */
   int64_t index;      /* of the first element */
 } tm_piece;
+
+TM_INLINE tm_kernel tm_kernel_of(tm_order order) {
+  return order == TM_COPY ? TM_KERNEL_RUNS : order == TM_SLIDE ? TM_KERNEL_SLIDE : TM_KERNEL_HOLD;
+}
 
 TM_INLINE tm_piece tm_piece_at(const tm_map *map, const tm_runs *runs, int64_t row, int piece) {
   int64_t begin = 0;
@@ -75,7 +87,7 @@ TM_INLINE tm_piece tm_piece_at(const tm_map *map, const tm_runs *runs, int64_t r
 }
 
 TM_INLINE int64_t tm_chunk_of_ticket(const tm_runs *runs, int64_t ticket) {
-  return runs->descending ? runs->chunks - 1 - runs->first - ticket : runs->first + ticket;
+  return runs->waits.descending ? runs->chunks - 1 - runs->first - ticket : runs->first + ticket;
 }
 
 TM_INLINE int64_t tm_chunk_start(const tm_runs *runs, int64_t chunk) {
@@ -99,6 +111,12 @@ TM_INLINE int64_t tm_words_per_chunk(const tm_map *map, const tm_runs *runs) {
   const bool whole = !runs->dense || skew % TM_WORD == 0;
   return tm_ceil_div(whole ? tm_min(runs->chunk, bytes + runs->lead) : bytes + TM_WORD - 1,
                      TM_WORD);
+}
+
+/* Sets `near` and `far` for elements that move between so many bytes. */
+TM_INLINE void tm_set_readers(tm_waits *waits, int64_t nearest, int64_t farthest, int64_t chunk) {
+  waits->near = tm_max(1, nearest / chunk);
+  waits->far = tm_ceil_div(farthest, chunk);
 }
 
 /* The chunk size that suits the device. */

@@ -51,12 +51,11 @@ static void make_plain(tm_axis *axis, int64_t source_stride) {
 static bool resolve_coord(tm_move *move, int k) {
   const tm_coord *coord = &move->coord[k];
   if (coord->tables || move->groups || coord->parts > 2) return false;
-  int64_t last = 0;
+  const int64_t last = tm_last_position(move, k);
   int feeders = 0;
   int feeder = 0;
   for (int i = 0; i < move->axes; i++) {
     if (move->axis[i].coord != k) continue;
-    last += (move->axis[i].size - 1) * move->axis[i].weight;
     feeders++;
     feeder = i;
   }
@@ -100,16 +99,20 @@ static void choose_unit(tm_move *move) {
   tm_axis *inner = move->axis;
   const bool contiguous = move->axes > 0 && tm_is_plain(move, inner) &&
                           inner->stride[TM_OUT] == move->unit &&
-                          inner->stride[TM_SOURCE] == move->unit;
+                          inner->stride[TM_SOURCE] == move->unit &&
+                          (!move->data[TM_FILLER] || inner->stride[TM_FILLER] == move->unit);
   const int64_t bytes = move->unit * (contiguous ? inner->size : 1);
-  int64_t bits = bytes | tm_address(move->data[TM_OUT]) | tm_address(move->data[TM_SOURCE]);
-  for (int i = contiguous; i < move->axes; i++)
-    bits |= move->axis[i].stride[TM_OUT] | move->axis[i].stride[TM_SOURCE];
+  int64_t bits = bytes;
+  for (int operand = TM_OUT; operand <= TM_FILLER; operand++) {
+    bits |= tm_address(move->data[operand]);
+    for (int i = contiguous; i < move->axes; i++) bits |= move->axis[i].stride[operand];
+  }
 
   const int unit = tm_alignment(bits | tm_part_bits(move));
   if (unit == move->unit) return;
   if (!contiguous) memmove(inner + 1, inner, (size_t)move->axes++ * sizeof *inner);
   *inner = (tm_axis){.size = bytes / unit, .coord = TM_PLAIN, .stride = {unit, unit}};
+  if (move->data[TM_FILLER]) inner->stride[TM_FILLER] = unit;
   move->unit = unit;
   if (inner->size == 1) merge_axes(move);
 }

@@ -1,7 +1,5 @@
 #include "core/tiles.h"
 
-#include <string.h>
-
 enum {
   TILE_BYTES = 24 << 10,
   WIDE_TILE_BYTES = 32
@@ -335,7 +333,9 @@ static int64_t estimate_cost(const tm_tiles *tiles, const tm_map *map, const box
       PER_TURN + PER_TABLES / sharing + tiles->depth.size * (PER_LOAD + PER_ELEMENT * tiles->gang);
   const int64_t stores =
       tiles->line_count * tiles->words.size * (tiles->aligned ? PER_WORD : PER_PARTIAL_WORD);
-  return (TM_TILE_THREADS * thread + stores) / (volume(b) * b->unit);
+  /* Narrow single loads keep too few bytes in flight. */
+  const int64_t least = b->move->arithmetic ? 11 : tiles->gang == 1 ? 9 + 4 / b->unit : 0;
+  return tm_max(least, (TM_TILE_THREADS * thread + stores) / (volume(b) * b->unit));
 }
 
 bool tm_tile_in_place(tm_tiles *tiles, tm_map *map, const tm_move *move, tm_move *rest) {
@@ -360,9 +360,8 @@ bool tm_tile_in_place(tm_tiles *tiles, tm_map *map, const tm_move *move, tm_move
 
 bool tm_plan_tiles(const tm_context *context, tm_tiles *tiles, tm_map *map, const tm_move *move) {
   /* The tile holds fill as a source element: it must be one, and must survive the arithmetic. */
-  if (move->axes == 0 || memcmp(move->fill, move->fill + move->unit, TM_WORD - move->unit) != 0)
-    return false;
-  if (move->data[TM_SCALE] && move->coords > 0) return false;
+  if (move->axes == 0 || !tm_fills_evenly(move)) return false;
+  if (move->data[TM_SCALE] && tm_may_fill(move)) return false;
 
   box b = {.move = move};
   b.unit = move->arithmetic ? tm_dtype_size(move->dtype[TM_SOURCE]) : move->unit;

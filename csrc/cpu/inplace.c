@@ -61,7 +61,7 @@ static int64_t kept_bytes(const tm_context *context, const tm_runs *runs) {
   const int64_t threads = threads_for(context, runs->chunks);
   int64_t room = TM_CPU_KEPT_BYTES / threads / runs->chunk;
   if (context->tuning.chunk_bytes > 0) room = tm_min(room, TUNED_KEPT);
-  return threads > 1 && runs->far <= room ? runs->far * runs->chunk : 0;
+  return threads > 1 && runs->waits.far <= room ? runs->waits.far * runs->chunk : 0;
 }
 
 int64_t tm_cpu_slide_scratch(const tm_context *context, const tm_runs *runs) {
@@ -71,13 +71,14 @@ int64_t tm_cpu_slide_scratch(const tm_context *context, const tm_runs *runs) {
 void tm_cpu_runs(tm_context *context, const tm_move *move, const tm_map *map, const tm_runs *runs) {
   tm_cpu_job job = {.map = map, .runs = runs, .batch = 1};
   if (runs->order == TM_SLIDE) {
-    memset(runs->flags, 0, (size_t)(runs->count + 1) * sizeof(uint32_t));
+    memset(runs->waits.flags, 0, (size_t)(runs->count + 1) * sizeof(uint32_t));
     const int64_t threads = threads_for(context, runs->chunks);
     job.kept = kept_bytes(context, runs);
     job.batch = tm_ceil_div(runs->count, threads);
     /* With nothing kept, batches that run together must not read each other. */
     if (!job.kept && threads > 1)
-      job.batch = runs->near > 1 ? tm_clamp(runs->near / threads, 1, MAX_BATCH) : runs->count;
+      job.batch =
+          runs->waits.near > 1 ? tm_clamp(runs->waits.near / threads, 1, MAX_BATCH) : runs->count;
   }
   tm_cpu_run_items(context, move, job, tm_ceil_div(runs->count, job.batch));
 }

@@ -185,7 +185,7 @@ static void march(mover *m, tm_range span, char *buffer) {
   const int64_t chunk = buffer || runs->order != TM_COPY ? runs->chunk : span.end - span.begin;
   for (int64_t done = 0; done < span.end - span.begin; done += chunk) {
     const int64_t bytes = tm_min(chunk, span.end - span.begin - done);
-    const int64_t begin = runs->descending ? span.end - done - bytes : span.begin + done;
+    const int64_t begin = runs->waits.descending ? span.end - done - bytes : span.begin + done;
     const tm_range part = {begin, begin + bytes};
     move_span(m, part, buffer ? SOURCE_TO_BUFFER : SOURCE_TO_OUT, buffer);
     if (buffer) move_span(m, part, BUFFER_TO_OUT, buffer);
@@ -194,7 +194,8 @@ static void march(mover *m, tm_range span, char *buffer) {
 
 /* The part of the tape that `count` tickets cover. */
 static tm_range span_of(const tm_runs *runs, int64_t ticket, int64_t count) {
-  const int64_t chunk = tm_chunk_of_ticket(runs, runs->descending ? ticket + count - 1 : ticket);
+  const int64_t chunk =
+      tm_chunk_of_ticket(runs, runs->waits.descending ? ticket + count - 1 : ticket);
   return (tm_range){tm_chunk_start(runs, chunk), tm_chunk_start(runs, chunk + count)};
 }
 

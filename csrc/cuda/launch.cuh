@@ -33,20 +33,43 @@ struct Grid {
   bool together = false; // all blocks must be resident at once
 };
 
-template <class Plan, int CELLS>
-tm_status launch(tm_context *context, void (*kernel)(Arguments<Plan, CELLS>), Grid grid,
-                 const tm_map *map, const Plan *plan) {
+template <class Argument>
+tm_status launch(tm_context *context, void (*kernel)(Argument), Grid grid,
+                 const Argument &argument) {
   if (grid.blocks > INT32_MAX)
     return tm_fail(context, TM_BAD_VALUE, "the tensor is too large for one CUDA launch");
-  Arguments<Plan, CELLS> arguments;
-  arguments.plan = *plan;
-  std::memcpy(arguments.bytes, map, offsetof(tm_map, cell) + map->cells * sizeof(tm_cell));
-  void *pointer = &arguments;
+  void *pointer = const_cast<Argument *>(&argument);
   using Start = cudaError_t (*)(const void *, dim3, dim3, void **, size_t, cudaStream_t);
   const Start start = grid.together ? Start{cudaLaunchCooperativeKernel} : Start{cudaLaunchKernel};
   return check(context,
                start(reinterpret_cast<const void *>(kernel), dim3(grid.blocks), dim3(grid.threads),
                      &pointer, grid.shared_bytes, static_cast<cudaStream_t>(context->stream)));
+}
+
+template <class Plan, int CELLS>
+tm_status launch(tm_context *context, void (*kernel)(Arguments<Plan, CELLS>), Grid grid,
+                 const tm_map *map, const Plan *plan) {
+  Arguments<Plan, CELLS> arguments;
+  arguments.plan = *plan;
+  std::memcpy(arguments.bytes, map, offsetof(tm_map, cell) + map->cells * sizeof(tm_cell));
+  return launch(context, kernel, grid, arguments);
+}
+
+// Calls `use` with a value of a type that has `unit` bytes.
+template <class Use>
+tm_status with_unit(int unit, Use use) {
+  switch (unit) {
+  case 1:
+    return use(uint8_t{});
+  case 2:
+    return use(uint16_t{});
+  case 4:
+    return use(uint32_t{});
+  case 8:
+    return use(uint64_t{});
+  default:
+    return use(uint4{});
+  }
 }
 
 // The block's dynamic shared memory.

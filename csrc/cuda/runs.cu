@@ -18,10 +18,6 @@ struct Shared {
   uint32_t ticket;
 };
 
-__device__ __forceinline__ uint32_t digest(const Word &word) {
-  return word.part[0] ^ word.part[1] ^ word.part[2] ^ word.part[3];
-}
-
 // A block that waits for others spends most of its life doing so. To keep memory busy it takes more
 // words than its registers hold, and parks the others in shared memory.
 __host__ __device__ int parking_at(const tm_runs *plan) {
@@ -40,10 +36,7 @@ __device__ __forceinline__ void move_chunk(const tm_map *map, const tm_runs *pla
   Run *table = reinterpret_cast<Run *>(shared + 1);
   const Chunk &chunk = shared->chunk;
 
-  if (slide) {
-    if (thread == 0) shared->ticket = atomicAdd(plan->flags, 1);
-    __syncthreads();
-  }
+  if (slide) take_ticket(&plan->waits, &shared->ticket);
   bool at_edge = false;
   if (thread < plan->most_runs) {
     const Chunk found =
@@ -90,12 +83,9 @@ __device__ __forceinline__ void move_chunk(const tm_map *map, const tm_runs *pla
   const Seam seam = ALIGNED ? Seam{} : load_seam(map, plan, chunk, table, at_edge);
 
   if (!copy) {
-    uint32_t loaded = digest(seam.word);
-#pragma unroll
-    for (const Word &word : words) loaded ^= digest(word);
-    const uint32_t loaded_bit = __syncthreads_or(loaded == 1) != 0;
-    if (TEAM) wait_for_team(plan, turn, loaded_bit);
-    if (slide) wait_for_readers(plan, shared->ticket, loaded_bit);
+    const uint32_t bit = loaded_bit(digest(seam.word) ^ digest(words));
+    if (TEAM) wait_for_team(plan, turn, bit);
+    if (slide) wait_for_readers(&plan->waits, shared->ticket, bit);
 #pragma unroll 1
     for (int i = thread; i < first; i += threads)
       if (char *to = find_owner(plan, chunk, table, i * TM_WORD)->to)
@@ -108,7 +98,7 @@ __device__ __forceinline__ void move_chunk(const tm_map *map, const tm_runs *pla
 template <bool ALIGNED, int CELLS>
 __global__ void __maxnreg__(56)
     runs_kernel(const __grid_constant__ Arguments<tm_runs, CELLS> arguments) {
-  if (!arguments.plan.descending) warm_up(arguments.map());
+  if (!arguments.plan.waits.descending) warm_up(arguments.map());
   move_chunk<ALIGNED, false>(arguments.map(), &arguments.plan, 0);
 }
 
@@ -124,14 +114,9 @@ __global__ void __maxnreg__(64)
   }
 }
 
-tm_status clear_flags(tm_context *context, const tm_runs *runs, int64_t count) {
-  return check(context, cudaMemsetAsync(runs->flags, 0, count * sizeof(uint32_t),
-                                        static_cast<cudaStream_t>(context->stream)));
-}
-
 template <bool ALIGNED, int CELLS>
 tm_status launch_runs(tm_context *context, const tm_map *map, const tm_runs *runs, Grid grid) {
-  if (runs->order == TM_SLIDE) TM_TRY(clear_flags(context, runs, runs->count + 1));
+  if (runs->order == TM_SLIDE) TM_TRY(clear_flags(context, &runs->waits, runs->count + 1));
   if (runs->order != TM_TEAM) return launch(context, runs_kernel<ALIGNED, CELLS>, grid, map, runs);
 
   int processors = 0;
@@ -147,7 +132,7 @@ tm_status launch_runs(tm_context *context, const tm_map *map, const tm_runs *run
       tm_ceil_div(slabs, tm_ceil_div(slabs, most)); // all take about as many turns
   grid.blocks = teams * runs->team.size;
   grid.together = true;
-  TM_TRY(clear_flags(context, runs, teams * COUNTER_STRIDE));
+  TM_TRY(clear_flags(context, &runs->waits, teams * COUNTER_STRIDE));
   return launch(context, teams_kernel<ALIGNED, CELLS>, grid, map, runs);
 }
 

@@ -125,11 +125,6 @@ __device__ __forceinline__ void fill_tables(const tm_map *map, const tm_tiles *p
   }
 }
 
-template <class T, int COUNT>
-struct alignas(sizeof(T) * COUNT < TM_WORD ? sizeof(T) * COUNT : TM_WORD) Array {
-  T item[COUNT];
-};
-
 // A thread's gang of columns, and its share of the rows.
 template <class Unit, int GANG>
 struct Column {
@@ -366,16 +361,7 @@ tm_status tm_cuda_tiles(tm_context *context, const tm_map *map, const tm_tiles *
     if (kind == Bundles::LOOSE) return launch_bundles<Bundles::LOOSE>(context, map, tiles);
     return launch_bundles<Bundles::DOUBLE>(context, map, tiles);
   }
-  switch (map->unit) {
-  case 1:
-    return launch_tiles<uint8_t, AsWords>(context, map, tiles);
-  case 2:
-    return launch_tiles<uint16_t, AsWords>(context, map, tiles);
-  case 4:
-    return launch_tiles<uint32_t, AsWords>(context, map, tiles);
-  case 8:
-    return launch_tiles<uint64_t, AsWords>(context, map, tiles);
-  default:
-    return launch_tiles<uint4, AsWords>(context, map, tiles);
-  }
+  return with_unit(map->unit, [&](auto unit) {
+    return launch_tiles<decltype(unit), AsWords>(context, map, tiles);
+  });
 }

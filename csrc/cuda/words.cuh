@@ -9,6 +9,11 @@ struct alignas(TM_WORD) Word {
   uint32_t part[4];
 };
 
+template <class T, int COUNT>
+struct alignas(sizeof(T) * COUNT < TM_WORD ? sizeof(T) * COUNT : TM_WORD) Array {
+  T item[COUNT];
+};
+
 // Tells the compiler what it cannot see of a pointer that came from a table.
 template <class T>
 __device__ __forceinline__ T *global(T *pointer) {
@@ -25,6 +30,15 @@ __device__ __forceinline__ Word load_word(const char *at) {
 
 __device__ __forceinline__ void store_word(char *at, const Word &word) {
   *reinterpret_cast<uint4 *>(global(at)) = {word.part[0], word.part[1], word.part[2], word.part[3]};
+}
+
+// Stores neighbouring elements with one aligned access.
+template <class Unit, int COUNT>
+__device__ __forceinline__ void store_together(Unit *at, const Unit (&values)[COUNT]) {
+  Array<Unit, COUNT> together;
+#pragma unroll
+  for (int i = 0; i < COUNT; i++) together.item[i] = values[i];
+  *reinterpret_cast<Array<Unit, COUNT> *>(at) = together;
 }
 
 // Asks for a sector in L2, without waiting for it.

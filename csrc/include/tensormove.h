@@ -80,12 +80,13 @@ typedef enum tm_isa { TM_ISA_BEST, TM_ISA_BASELINE, TM_ISA_AVX2, TM_ISA_AVX512 }
 
 typedef enum tm_kernel {
   TM_KERNEL_NONE = 0,
-  TM_KERNEL_RUNS = 1,      /* contiguous runs; serves any move */
-  TM_KERNEL_SLABS = 2,     /* short runs and interleaves */
-  TM_KERNEL_TILES = 4,     /* transposition */
-  TM_KERNEL_HOLD = 8,      /* in place: load whole slabs, then store them */
-  TM_KERNEL_SLIDE = 16,    /* in place: chunks in order, each waiting for its readers */
-  TM_KERNEL_INTERLACE = 32 /* two weighted taps */
+  TM_KERNEL_RUNS = 1,       /* contiguous runs; serves any move */
+  TM_KERNEL_SLABS = 2,      /* short runs and interleaves */
+  TM_KERNEL_TILES = 4,      /* transposition */
+  TM_KERNEL_HOLD = 8,       /* in place: load whole slabs, then store them */
+  TM_KERNEL_SLIDE = 16,     /* in place: chunks in order, each waiting for its readers */
+  TM_KERNEL_INTERLACE = 32, /* two weighted taps */
+  TM_KERNEL_GATHER = 64     /* on the GPU: small moves and very short runs, element by element */
 } tm_kernel;
 
 /* Settings for tests and benchmarks. Zero is the tuned default, and results do not depend on them,

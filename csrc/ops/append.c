@@ -21,6 +21,29 @@ static tm_status check_entries(tm_context *context, const tm_tensor *buffer,
   return tm_check_disjoint(context, "buffer", buffer, "new", entries);
 }
 
+/* The step of the entries along an axis of the buffer. */
+static int64_t entry_step(const tm_tensor *buffer, const tm_tensor *entries, int axis, int dim) {
+  if (entries->rank == buffer->rank) return tm_step(entries, dim);
+  return dim == axis ? 0 : tm_step(entries, dim - (dim > axis));
+}
+
+/* Describes both steps as one shift, whose fill comes from the entries. */
+static void describe_fused(tm_move *move, const tm_tensor *buffer, const tm_tensor *entries,
+                           int axis, int64_t taken) {
+  tm_move_init(move, buffer, buffer);
+  for (int d = 0; d < buffer->rank; d++) {
+    const int64_t step = tm_step(buffer, d);
+    tm_axis *added = d == axis
+                         ? tm_add_shifted_axis(move, buffer->shape[d], step, step, taken, false)
+                         : tm_add_axis(move, buffer->shape[d], step, step);
+    added->stride[TM_FILLER] = entry_step(buffer, entries, axis, d);
+  }
+  move->data[TM_FILLER] = (char *)entries->data -
+                          (buffer->shape[axis] - taken) * entry_step(buffer, entries, axis, axis);
+  tm_sort_axes(move);
+  tm_simplify(move);
+}
+
 tm_status tm_shift_append(tm_context *context, const tm_tensor *buffer, const tm_tensor *entries,
                           int64_t dim) {
   TM_TRY(tm_check_writable(context, "buffer", buffer));
@@ -31,18 +54,21 @@ tm_status tm_shift_append(tm_context *context, const tm_tensor *buffer, const tm
   TM_TRY(check_entries(context, buffer, entries, axis));
   if (tm_is_empty(buffer) || tm_is_empty(entries)) return TM_OK;
 
-  const int omitted = entries->rank < buffer->rank;
   const int64_t length = buffer->shape[axis];
-  const int64_t offered = omitted ? 1 : entries->shape[axis];
+  const int64_t offered = entries->rank < buffer->rank ? 1 : entries->shape[axis];
   const int64_t taken = tm_min(offered, length);
   tm_view view;
   tm_move move;
+  if (context->device == TM_CUDA && taken < length && entries->dtype == buffer->dtype) {
+    tm_gather gather;
+    describe_fused(&move, buffer, entries, axis, taken);
+    if (tm_gpu_gathers_filler(context, &gather, &move)) return tm_launch_gather(context, &gather);
+  }
   tm_view_init(&view, buffer, false, NULL);
   tm_move_init(&move, buffer, entries);
   for (int d = 0; d < buffer->rank; d++) {
     const int64_t step = tm_step(buffer, d);
-    const int64_t new_step =
-        d == axis && omitted ? 0 : tm_step(entries, d - (d > axis ? omitted : 0));
+    const int64_t new_step = entry_step(buffer, entries, axis, d);
     tm_view_add(&view, buffer->shape[d], step, d == axis ? taken : 0);
     tm_add_axis(&move, d == axis ? taken : buffer->shape[d], step, new_step);
     if (d == axis && context->device != TM_CHECK_ONLY) {

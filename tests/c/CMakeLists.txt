@@ -4,6 +4,8 @@ project(tensormove_checks LANGUAGES C)
 set(BUILD_SHARED_LIBS OFF)
 add_compile_options(-g1 -Wall -Wextra -Werror)
 add_subdirectory(../../csrc library)
+target_sources(tensormove PRIVATE gpu.c)
+target_compile_definitions(tensormove PRIVATE TM_WITH_CUDA)
 
 find_package(Threads REQUIRED)
 add_library(trials OBJECT blocks.c draw.c judge.c ranges.c shifts.c tensors.c video.c windows.c)

@@ -116,10 +116,12 @@ static void *scratch(void *user, int64_t bytes) {
 
 static void draw_context(void) {
   static const tm_kernel kernels[] = {TM_KERNEL_NONE, TM_KERNEL_RUNS, TM_KERNEL_SLABS,
-                                      TM_KERNEL_TILES};
+                                      TM_KERNEL_TILES, TM_KERNEL_GATHER};
   tm_tuning *tuning = &trial.context.tuning;
   tuning->isa = (tm_isa)draw(TM_ISA_BASELINE, tm_best_isa());
-  tuning->kernel = kernels[draw(0, 3)];
+  const bool gpu = one_in(6); /* the one in gpu.c */
+  trial.context.device = gpu ? TM_CUDA : TM_CPU;
+  tuning->kernel = kernels[draw(0, gpu ? 4 : 3)];
   tuning->chunk_bytes = one_in(3) ? 0 : draw(64, 512);
   tuning->scratch_bytes = one_in(2) ? 0 : draw(64, 4096);
   host.threads = one_in(4) ? (int)draw(2, MAX_THREADS) : 1;
@@ -128,6 +130,7 @@ static void draw_context(void) {
   host.scratch_calls = 0;
   trial.context.parallel_for = one_in(4) ? NULL : parallel_for;
   trial.context.scratch = host.deny_scratch && one_in(2) ? NULL : scratch;
+  note("device %d, ", (int)trial.context.device);
   note("isa %d, kernel %d, chunk_bytes %" PRId64 ", scratch_bytes %" PRId64 ", threads %d",
        (int)tuning->isa, (int)tuning->kernel, tuning->chunk_bytes, tuning->scratch_bytes,
        trial.context.parallel_for ? host.threads : 0);

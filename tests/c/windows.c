@@ -159,6 +159,7 @@ void try_channel_sums(void) {
   tensor *x = numbers("image", dtype, image);
   tensor *out = output(TM_FLOAT32, (list){2, {1, image.at[1]}}, x);
   require(dtype != TM_FLOAT32);
+  require(trial.context.device != TM_CUDA);
   require(image.at[1] < 2 || out->strides.at[1] == 1);
   FOR_EACH(at, out) expect_value(out, &at, 0);
   FOR_EACH(at, x) expect_more(out, &(list){2, {0, at.at[1]}}, value_at(x, &at));

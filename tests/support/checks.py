@@ -12,7 +12,7 @@ from . import oracle
 from .calls import is_differentiable, replica, storage_bytes
 from .layouts import strides_of
 
-COPYING_KERNELS = ("runs", "slabs", "tiles")
+COPYING_KERNELS = {"cpu": ("runs", "slabs", "tiles"), "cuda": ("runs", "gather", "tiles")}
 
 DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() and _tuning.has_cuda() else ["cpu"]
 
@@ -29,10 +29,17 @@ def instruction_sets(device):
 
 def every_kernel(device):
     """Tunings for the default choice and for each forced kernel, on each instruction set."""
-    # One CUDA kernel serves both slabs and tiles.
-    kernels = COPYING_KERNELS if device == "cpu" else ("runs", "tiles")
+    kernels = COPYING_KERNELS[device]
     forced = [{"isa": isa, "kernel": k} for isa in instruction_sets(device) for k in kernels]
     return [{}, *forced]
+
+
+def in_place_tunings(device, limits):
+    """`limits`, which on the CPU decide the kernel too. The GPU's are forced in turn."""
+    if device == "cpu":
+        return [{}, *limits]
+    forced = [{"kernel": kernel, **limit} for kernel in ("runs", "gather") for limit in limits]
+    return [*every_kernel(device), *forced]
 
 
 @contextlib.contextmanager

@@ -1,0 +1,115 @@
+#include "core/digits.h"
+
+#include <string.h>
+
+enum {
+  MIN_STREAM = 256, /* bytes that stay contiguous in the output */
+  NEAR = 32 << 10,  /* bytes of output that run at about the same time and place */
+  CACHED = 2 << 20, /* and that the L2 surely outlasts, with repeats */
+  WARP_ELEMENTS = 32 * TM_GATHER_WIDTH
+};
+
+bool tm_list_digits(tm_digits *digits, const tm_move *move) {
+  const int log_unit = __builtin_ctz((unsigned)move->unit);
+  if (move->axes > TM_GATHER_AXES || tm_volume(move, move->axes) > TM_MAX_SUM) return false;
+  digits->count = (int)tm_max(move->axes, 1);
+  digits->unit = move->unit;
+  digits->digit[0] = (tm_digit){.size = 1};
+  int64_t most[TM_SUMS] = {0};
+  for (int i = 0; i < move->axes; i++) {
+    const tm_axis *axis = &move->axis[i];
+    const int64_t *stride = axis->stride;
+    const int64_t key = stride[TM_CHANNEL] + stride[TM_TABLE] + (stride[TM_FILLER] >> log_unit);
+    tm_digit *digit = &digits->digit[i];
+    *digit = (tm_digit){.size = axis->size,
+                        .stride = {stride[TM_OUT] >> log_unit, stride[TM_SOURCE] >> log_unit, key},
+                        .spacing = tm_source_stride(move, axis),
+                        .plain = tm_is_plain(move, axis)};
+    if (axis->coord != TM_PLAIN) digit->stride[TM_SUM_POSITION + axis->coord] = axis->weight;
+    for (int s = 0; s < TM_SUMS; s++) {
+      most[s] += (axis->size - 1) * digit->stride[s];
+      if (most[s] > TM_MAX_SUM) return false;
+    }
+  }
+  return (move->source_end - move->source_begin) >> log_unit <= TM_MAX_SUM;
+}
+
+static int64_t bytes_below(const tm_digits *digits, int end) {
+  int64_t bytes = digits->unit;
+  for (int i = 0; i < end; i++) bytes *= digits->digit[i].size;
+  return bytes;
+}
+
+/* Splits a digit so that its inner part has from `least` to `most` steps. */
+static bool split_digit(tm_digits *digits, int i, int64_t least, int64_t most) {
+  tm_digit *inner = &digits->digit[i];
+  int64_t size = least;
+  while (size <= most && inner->size % size) size++;
+  if (size > most || digits->count == TM_GATHER_AXES) return false;
+  memmove(inner + 1, inner, (size_t)(digits->count++ - i) * sizeof *inner);
+  inner->size = size;
+  inner[1].size /= size;
+  inner[1].spacing *= size;
+  for (int s = 0; s < TM_SUMS; s++) inner[1].stride[s] *= size;
+  return true;
+}
+
+static bool is_near(const tm_digit *digit) {
+  return digit->spacing > 0 && digit->spacing < TM_GPU_LINE;
+}
+
+bool tm_hoist_near_digits(tm_digits *digits, bool streams) {
+  const int64_t stream = streams ? MIN_STREAM : TM_WORD;
+  const int64_t near = streams ? NEAR : 4L * TM_WORD;
+  int last = digits->count - 1;
+  while (last > 0 && !is_near(&digits->digit[last])) last--;
+  if (bytes_below(digits, last) <= near) return true;
+  int place = 1;
+  while (bytes_below(digits, place) < stream) place++;
+  const int64_t below = bytes_below(digits, place - 1);
+  if (bytes_below(digits, place) > near &&
+      !split_digit(digits, place - 1, tm_ceil_div(2 * stream, below),
+                   tm_min(near / below, 4 * stream)))
+    return bytes_below(digits, last) <= CACHED;
+  for (int i = place; i < digits->count; i++) {
+    const tm_digit digit = digits->digit[i];
+    if (!is_near(&digit)) continue;
+    memmove(&digits->digit[place + 1], &digits->digit[place], (size_t)(i - place) * sizeof digit);
+    digits->digit[place++] = digit;
+  }
+  return true;
+}
+
+tm_digit *tm_find_repeated(tm_digits *digits, int64_t slab, int wanted, bool streams) {
+  tm_digit *best = NULL;
+  int64_t most = 2;
+  int64_t below = 1;
+  for (tm_digit *digit = digits->digit; digit < digits->digit + digits->count;
+       below *= digit++->size) {
+    const int64_t repeats = tm_min(digit->size, wanted);
+    const int64_t bytes = below * (digit->size / repeats) * digits->unit;
+    if (!digit->plain || below < slab || (streams && bytes < MIN_STREAM) || repeats < most)
+      continue;
+    best = digit;
+    most = repeats;
+  }
+  return best;
+}
+
+double tm_scatter(const tm_digits *digits) {
+  /* Each digit within the warp either lengthens the runs that it reads, or multiplies them. */
+  int64_t run = digits->unit;
+  int64_t runs = 1;
+  int64_t count = 1;
+  for (int i = 0; i < digits->count && count < WARP_ELEMENTS; i++) {
+    const tm_digit *digit = &digits->digit[i];
+    const int64_t size = tm_min(digit->size, tm_ceil_div(WARP_ELEMENTS, count));
+    count *= size;
+    if (digit->spacing <= tm_max(run, TM_GPU_LINE)) {
+      run += (size - 1) * digit->spacing;
+    } else {
+      runs *= size;
+    }
+  }
+  return (double)(runs * tm_max(run, TM_GPU_LINE)) / (double)(count * digits->unit);
+}

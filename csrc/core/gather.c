@@ -1,0 +1,176 @@
+#include "core/gather.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "core/digits.h"
+
+enum {
+  THREADS = 128,      /* 1 to 3 points faster than 256 */
+  TINY = 1 << 17,     /* up to so many elements, threads take one each */
+  FULL_GPU = 1 << 19, /* elements that repeating must leave */
+  AHEAD = 2 << 20     /* bytes that are fetched; 6 MiB gave half the gain */
+};
+
+static tm_quotient make_quotient(int64_t size) {
+  const int shift = size > 1 ? 32 - __builtin_clz((uint32_t)size - 1) : 0;
+  const uint64_t excess = (UINT64_C(1) << shift) - (uint64_t)size;
+  return (tm_quotient){excess ? (uint32_t)((excess << 32) / (uint64_t)size) + 1 : 0,
+                       (uint32_t)shift};
+}
+
+static bool plan_coord(tm_gather *plan, const tm_move *move, int k) {
+  const tm_coord *coord = &move->coord[k];
+  if (coord->parts > 2 || (coord->extent | coord->period | tm_abs(coord->offset)) > TM_MAX_SUM)
+    return false;
+  tm_gather_coord *to = &plan->coord[k];
+  *to = (tm_gather_coord){.limit = (uint32_t)tm_min(coord->limit, INT32_MAX),
+                          .offset = (uint32_t)coord->offset,
+                          .period = (uint32_t)coord->period,
+                          .extent = (uint32_t)coord->extent};
+  const tm_part *part = &move->part[coord->first_part];
+  if (coord->parts > 0) to->weight[0] = (uint32_t)(part[0].stride / move->unit);
+  if (coord->parts > 1) {
+    to->by_part = make_quotient(part[0].size);
+    to->weight[1] = (uint32_t)(part[1].stride / move->unit) - (uint32_t)part->size * to->weight[0];
+  }
+  if (coord->tables) plan->table_coord = (uint8_t)k;
+  for (int g = 0; g < move->groups; g++)
+    plan->group[g].offset[k] = (uint32_t)move->group[g].offset[k];
+  return true;
+}
+
+static void plan_axes(tm_gather *plan, const tm_digits *digits) {
+  static const tm_digit none = {.size = 1};
+  plan->axes = (uint8_t)digits->count;
+  for (int i = 0; i < digits->count; i++) {
+    const tm_digit *inner = i ? &digits->digit[i - 1] : &none;
+    plan->axis[i].by_inner = make_quotient(inner->size);
+    for (int s = 0; s < TM_SUMS; s++)
+      plan->axis[i].weight[s] =
+          (uint32_t)(digits->digit[i].stride[s] - inner->size * inner->stride[s]);
+  }
+}
+
+/* Cuts a digit into at most `wanted` pieces, aligned if that costs little, and keeps the first. */
+static void repeat_digit(tm_gather *plan, tm_digit *cut, int wanted) {
+  const int64_t bytes = cut->stride[TM_SUM_OUT] * plan->unit | TM_GPU_LINE;
+  int64_t grain = TM_GPU_LINE / (bytes & -bytes);
+  int64_t piece = tm_ceil_div(cut->size, wanted);
+  while (grain > 1 && 16 * grain > piece) grain /= 2;
+  piece = tm_round_up(piece, grain);
+  plan->repeats = (uint8_t)tm_ceil_div(cut->size, piece);
+  plan->count = (uint32_t)(plan->count / cut->size * piece);
+  plan->full = (uint32_t)(cut->size - (plan->repeats - 1) * piece);
+  for (int s = 0; s <= TM_SUM_KEY; s++) plan->step[s] = (uint32_t)(piece * cut->stride[s]);
+  cut->size = piece;
+  cut->stride[TM_SUM_PIECE] = 1;
+}
+
+/* Whether every TM_GATHER_WIDTH elements are one aligned access, in the same repeats. */
+static bool can_pack(const tm_gather *plan, const tm_digits *digits) {
+  const tm_digit *digit = digits->digit;
+  const tm_digit *end = digit + digits->count;
+  int64_t bits = tm_address(plan->out) / plan->unit | plan->step[TM_SUM_OUT];
+  int64_t dense = 1;
+  for (; digit < end && digit->stride[TM_SUM_OUT] == dense; dense *= digit++->size)
+    if (digit->stride[TM_SUM_PIECE]) bits |= dense * (plan->full | digit->size);
+  for (; digit < end; digit++) bits |= digit->stride[TM_SUM_OUT];
+  return (bits | dense) % TM_GATHER_WIDTH == 0;
+}
+
+/* A block's elements: whole slabs, and whole words if those are packed. */
+static uint32_t fit_chunk(const tm_gather *plan, int64_t slab, int64_t usual) {
+  int64_t grain = slab;
+  while (plan->packed && grain % TM_GATHER_WIDTH) grain *= 2;
+  return (uint32_t)(tm_max(1, usual / grain) * grain);
+}
+
+/* Whether a thread's elements fit a word. */
+static bool is_narrow(const tm_gather *plan) { return plan->unit * TM_GATHER_WIDTH <= TM_WORD; }
+
+/* Instructions to locate an element, fitted to an H100. */
+static int locating_cost(const tm_move *move) {
+  return 14 + 9 * move->axes / 2 + (4 + move->groups) * move->coords + 13 * move->tables;
+}
+
+/* Shares the elements out among threads and blocks. `slab` and `tuned_chunk` count elements. */
+static void plan_work(tm_gather *plan, tm_digits *digits, const tm_move *move, int64_t slab,
+                      int64_t tuned_chunk) {
+  const int hidden = 5 * move->unit; /* instructions for locating, by the time that memory takes */
+  int64_t wanted = tm_round_up(tm_ceil_div(locating_cost(move), hidden), TM_GATHER_BATCH);
+  if (!tuned_chunk) wanted = tm_min(wanted, plan->count / FULL_GPU);
+  if (plan->order == TM_SLIDE || !is_narrow(plan)) wanted = 1;
+  for (; wanted > 1 && plan->repeats == 1; wanted -= TM_GATHER_BATCH) {
+    tm_digit *cut = tm_find_repeated(digits, slab, (int)wanted, !tuned_chunk);
+    if (cut) repeat_digit(plan, cut, (int)wanted);
+  }
+  const int64_t usual = (int64_t)THREADS * TM_GATHER_WIDTH;
+  plan->packed = plan->repeats > 1 && slab <= usual / 2 && can_pack(plan, digits);
+  /* Slabs that leave threads idle, and a slide's waits, both want larger blocks. */
+  const int64_t chunk = plan->order == TM_SLIDE || slab > usual / 4 ? 2 * usual : usual;
+  plan->chunk = fit_chunk(plan, slab, tuned_chunk ? tm_min(tuned_chunk, chunk) : chunk);
+}
+
+/* Narrow loads keep too few bytes in flight: fetching ahead takes single bytes from 80% of the roof
+ * to 95%. But where they are scattered and their stores narrow too, the L1 is busy enough. */
+static void plan_fetching(tm_gather *plan, double scatter, bool tuned) {
+  if (!is_narrow(plan) || plan->order == TM_SLIDE || (!plan->packed && scatter > 2)) return;
+  plan->ahead = tuned ? 1 : AHEAD / plan->unit / plan->repeats / plan->chunk;
+}
+
+/* The most of what instructions, memory and scattered reads allow. */
+static double estimate_cost(const tm_gather *plan, const tm_move *move, double scatter) {
+  const double instructions = ((double)locating_cost(move) / plan->repeats + 5) / plan->unit;
+  const double narrow = is_narrow(plan) ? 0.4 + 0.4 / plan->unit : 0;
+  const double waiting = plan->order == TM_COPY ? 0 : (double)plan->chunk / TM_MAX_THREADS - 0.4;
+  const double scattered = (scatter - 1) / (is_narrow(plan) && !plan->packed ? 2 : 6);
+  return fmax(fmax(instructions, TM_FREE_COST + narrow + waiting + scattered), 0.6 * scatter);
+}
+
+bool tm_plan_gather(const tm_context *context, tm_gather *plan, const tm_move *move, tm_order order,
+                    int64_t slab) {
+  tm_digits digits;
+  const int64_t count = tm_volume(move, move->axes);
+  const int64_t together = tm_max(1, slab / move->unit);
+  const int64_t tuned_chunk =
+      context->tuning.chunk_bytes > 0 ? tm_chunk_target(context) / move->unit : 0;
+  if (move->coords > TM_GATHER_COORDS || move->groups > TM_GATHER_GROUPS || move->tables > 1 ||
+      together > (int64_t)TM_MAX_THREADS * TM_GATHER_WIDTH ||
+      (tuned_chunk && together > tuned_chunk) || !tm_fills_evenly(move) ||
+      !tm_list_digits(&digits, move))
+    return false;
+  *plan = (tm_gather){.out = move->data[TM_OUT],
+                      .source = move->data[TM_SOURCE],
+                      .table = move->tables ? move->table[0]->data : NULL,
+                      .filler = move->data[TM_FILLER],
+                      .count = (uint32_t)count,
+                      .full = 1,
+                      .repeats = 1,
+                      .width = TM_GATHER_WIDTH,
+                      .coords = (uint8_t)move->coords,
+                      .groups = (uint8_t)move->groups,
+                      .wide_table = move->tables && move->table[0]->dtype == TM_INT64,
+                      .reverse = move->reverse,
+                      .order = (uint8_t)order,
+                      .unit = move->unit};
+  memcpy(plan->fill, move->fill, sizeof plan->fill);
+  for (int g = 0; g < move->groups; g++) plan->group[g].end = (uint32_t)move->group[g].end;
+  for (int k = 0; k < move->coords; k++)
+    if (!plan_coord(plan, move, k)) return false;
+
+  if (!tuned_chunk && count <= TINY && together <= THREADS && order != TM_SLIDE) {
+    plan->width = 1;
+    plan->chunk = fit_chunk(plan, together, THREADS);
+    plan->cost = TM_FREE_COST;
+  } else {
+    const bool near = order != TM_COPY || tm_hoist_near_digits(&digits, !tuned_chunk);
+    const double scatter = tm_scatter(&digits);
+    plan_work(plan, &digits, move, together, tuned_chunk);
+    plan_fetching(plan, scatter, tuned_chunk);
+    /* What the L2 cannot keep until its neighbours are read comes from memory again. */
+    plan->cost = estimate_cost(plan, move, scatter) * (near ? 1 : 2);
+  }
+  plan_axes(plan, &digits);
+  return order != TM_SLIDE || tm_gather_chunks(plan) <= TM_MAX_SLIDE;
+}

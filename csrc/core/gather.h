@@ -1,0 +1,83 @@
+/* The plan of the GPU's gather kernel, where each thread finds its own elements.
+ *
+ * It is the move again in 32 bits and in fixed places, which takes a tenth of the map's
+ * instructions and no tables, so it serves small tensors and very short runs. Narrow elements are
+ * still too many to locate one by one: a plain axis is then cut into a few pieces, and a thread
+ * repeats its elements in each of them. */
+#ifndef TM_CORE_GATHER_H
+#define TM_CORE_GATHER_H
+
+#include "core/runs.h"
+
+enum {
+  TM_GATHER_AXES = 8,
+  TM_GATHER_COORDS = 3,
+  TM_GATHER_GROUPS = 8,
+  TM_GATHER_WIDTH = 4, /* elements that a thread locates, unless the move is tiny */
+  TM_GATHER_BATCH = 4  /* repeats that it has in flight */
+};
+
+/* What an element's digits add up to. Offsets count elements, but for a table's, which is in bytes.
+ * The key is the offset in the table or in the filler, or else the channel. The last is the index
+ * within a piece of the repeated axis. */
+enum {
+  TM_SUM_OUT,
+  TM_SUM_SOURCE,
+  TM_SUM_KEY,
+  TM_SUM_POSITION,
+  TM_SUM_PIECE = TM_SUM_POSITION + TM_GATHER_COORDS,
+  TM_SUMS
+};
+
+/* n / size is (n + the high half of n * magic) >> shift, for n below 2^31. */
+typedef struct {
+  uint32_t magic, shift;
+} tm_quotient;
+
+/* Weights multiply the quotient that is left at their axis, and so need no remainders. They make up
+ * for what the axis before took too much, modulo 2^32. */
+typedef struct {
+  tm_quotient by_inner;
+  uint32_t weight[TM_SUMS];
+} tm_gather_axis;
+
+typedef struct {
+  uint32_t limit, offset, period, extent;
+  tm_quotient by_part;
+  uint32_t weight[2];
+} tm_gather_coord;
+
+typedef struct {
+  char *out;
+  const char *source;
+  const char *table, *filler; /* at most one of them */
+  uint32_t count;             /* elements in one repeat */
+  uint32_t chunk;             /* of them, in a block */
+  uint32_t full;              /* the length of the last piece */
+  uint32_t ahead;             /* unless 0, a block fetches the source of the one this much later */
+  uint32_t step[TM_SUM_KEY + 1];
+  uint8_t repeats, width, axes, coords, groups, table_coord;
+  bool packed; /* a thread's elements are neighbours, and one aligned word of the output */
+  bool wide_table, reverse;
+  uint8_t order;
+  uint32_t fill[TM_WORD / 4];
+  tm_gather_coord coord[TM_GATHER_COORDS];
+  tm_gather_axis axis[TM_GATHER_AXES];
+  struct {
+    uint32_t end, offset[TM_GATHER_COORDS];
+  } group[TM_GATHER_GROUPS];
+  tm_waits waits;
+  int unit;
+  double cost; /* instructions per byte, roughly */
+} tm_gather;
+
+TM_INLINE int64_t tm_gather_chunks(const tm_gather *plan) {
+  return tm_ceil_div(plan->count, plan->chunk);
+}
+
+/* Plans a pure move in any order but TM_TEAM; false if it does not fit. `slab` is the bytes that a
+ * hold must keep together. */
+bool tm_plan_gather(const tm_context *context, tm_gather *plan, const tm_move *move, tm_order order,
+                    int64_t slab);
+
+#endif
