@@ -23,6 +23,7 @@ DECOMPOSE: dict[str, dict[str, When]] = {
     "cuda": {
         "roll": "static",
         "shift": "static",
+        "temporal_shift": "static",
         "batch_to_space_flat": "static",
         "space_to_batch_flat": "static",
         "depth_to_space": "static",

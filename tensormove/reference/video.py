@@ -57,14 +57,11 @@ def temporal_shift(
 ) -> Tensor:
     """TSM: the first fold of channels reads the next frame, and the second the previous one."""
     count, fold = input.shape[0], input.shape[1] // fold_div
-    frame = positions(count, 0, input.ndim, input.device)
-
-    def read(channels: Tensor, step: int) -> Tensor:
-        time = wrap(frame, segments) + step
-        source = (frame + step).clamp(0, count - 1).flatten()
-        neighbours = on_bits(lambda x: x.index_select(0, source), channels)
-        return where((time >= 0) & (time < segments), neighbours)
-
-    step = -1 if reverse else 1
-    parts = read(input[:, :fold], step), read(input[:, fold : 2 * fold], -step)
-    return laid_out_like(input, on_bits(lambda *x: torch.cat(x, 1), *parts, input[:, 2 * fold :]))
+    frame = positions(count, 0, 2, input.device)
+    channel = positions(input.shape[1], 1, 2, input.device)
+    first = -1 if reverse else 1
+    step = torch.where(channel < fold, first, torch.where(channel < 2 * fold, -first, 0))
+    time = wrap(frame, segments) + step
+    values = on_bits(lambda x: x[(frame + step).clamp(0, count - 1), channel], input)
+    valid = (time >= 0) & (time < segments)
+    return laid_out_like(input, where(valid[(..., *[None] * (input.ndim - 2))], values))
