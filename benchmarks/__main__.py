@@ -64,7 +64,9 @@ def _parser() -> argparse.ArgumentParser:
         default=["eager"],
         help="the last two compile each block, for one image size and for several",
     )
-    models.add_argument("--batch", type=int, help="default: 128 on CUDA, 8 on the CPU")
+    models.add_argument(
+        "--batch", type=int, help="default: 8 on the CPU; on CUDA 128, or 64 for varying"
+    )
 
     summary = "a roll along a sharded axis, on the CPU"
     sharded = commands.add_parser("sharded", help=summary, description=summary)

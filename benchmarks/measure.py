@@ -48,19 +48,35 @@ def bound(case: Case, function: Callable[..., Tensor]) -> Move:
     return move
 
 
-def ready(case: Case, move: Move, tensors: Sequence[Tensor]) -> Work:
-    """The work to time: the forward call, or the backward alone of one that has already run."""
+def _gradient_of(output: Tensor) -> Tensor:
+    """Every rival gets the same values, laid out like its own output."""
+    values = dense(output.dtype, *output.shape).make(output.device.type)
+    return torch.empty_like(output).copy_(values)
+
+
+@torch.no_grad()
+def _call_node(output: Tensor, grad: Tensor) -> Sequence[Tensor]:
+    results = output.grad_fn(grad)  # type: ignore[misc,operator]
+    return [results] if isinstance(results, Tensor) else results
+
+
+def ready(case: Case, move: Move, tensors: Sequence[Tensor], engine: bool = True) -> Work:
+    """The work to time: the forward call, or the backward alone of one that has already run.
+
+    Without `engine`, that leaves out starting autograd's engine, which a model does once a step.
+    """
     if not case.backward:
         return lambda: (move(*tensors),)
     output = move(*tensors)
-    # Every rival gets the same values, laid out like its own output.
-    grad = torch.empty_like(output).copy_(
-        dense(output.dtype, *output.shape).make(output.device.type)
-    )
+    grad = _gradient_of(output)
     trained = [tensor for tensor in tensors if tensor.requires_grad]
 
     def backward() -> Sequence[Tensor]:
-        first, *others = torch.autograd.grad(output, trained, grad, retain_graph=True)
+        first, *others = (
+            torch.autograd.grad(output, trained, grad, retain_graph=True)
+            if engine
+            else _call_node(output, grad)
+        )
         if first.data_ptr() == grad.data_ptr():  # a view leaves the move to the next op
             first = torch.empty_like(tensors[0]).copy_(first)
         return first, *others
@@ -82,6 +98,10 @@ def measure(
         rivals: dict[str, Sequence[_timing.Call]] = {
             name: [ready(case, move, tensors) for tensors in copies] for name, move in moves.items()
         }
+        if case.backward and device == "cpu" and not roof_from_bytes:
+            rivals["node"] = [
+                ready(case, moves["tensormove"], tensors, engine=False) for tensors in copies
+            ]
         if result.moved_bytes >= roof_from_bytes:
             rivals |= _timing.copy_roofs(result.moved_bytes, device)
         with _tuning.tuned(isa=isa):

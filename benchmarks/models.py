@@ -1,13 +1,17 @@
 """Training-step times of whole models, with plain PyTorch moves and with tensormove."""
 
 import math
+import multiprocessing
 import re
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from types import ModuleType
 
 import torch
+import torch._inductor.config
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch._dynamo.exc import BackendCompilerFailed
@@ -22,6 +26,10 @@ from tensormove import _timing
 
 # Swin's last stage stays larger than one window at the varying sizes, so its shifts stay the same.
 _SIDES = {"eager": [224], "compiled": [224], "varying": [256, 288, 320]}
+_TURNS = 2
+_UNTIMED = math.nan, math.nan
+
+_train: _timing.Trainer  # a worker's
 
 
 @dataclass
@@ -30,6 +38,8 @@ class Step:
     mode: str
     before_seconds: float
     after_seconds: float
+    before_gpu_seconds: float
+    after_gpu_seconds: float
 
 
 class LeanBlock(nn.Module):
@@ -80,34 +90,81 @@ _MODELS: dict[str, Callable[[bool], nn.Module]] = {
 
 
 def run(options: Namespace) -> list[Step]:
-    batch = options.batch or (128 if options.device == "cuda" else tsm.SEGMENTS)
-    print(f"{f'ms per step, batch {batch}':30}{'before':>9}{'after':>9}")
-    results = []
-    for mode in options.modes:
-        for name, build in _MODELS.items():
-            if re.search(options.filter, name):
-                try:
-                    before = _time(build(False), mode, batch, options.device)
-                except BackendCompilerFailed as error:  # Inductor fails on some plain moves
-                    print(f"{name} does not compile without tensormove: {str(error)[:80]}")
-                    before = math.nan
-                after = _time(build(True), mode, batch, options.device)
-                times = f"{before * 1e3:9.1f}{after * 1e3:9.1f}{before / after:7.2f}x"
-                print(f"{name:21}{mode:9}{times}", flush=True)
-                results.append(Step(name, mode, before, after))
-    return results
+    print(f"{'ms per step':30}{'batch':>6}{'before':>9}{'after':>9}{'GPU busy':>17}")
+    names = [name for name in _MODELS if re.search(options.filter, name)]
+    pairs = [(name, mode) for mode in options.modes for name in names]
+    # Compiling takes minutes, so with a GPU to itself, every model does it at once.
+    rounds = [pairs] if options.device == "cuda" else [[pair] for pair in pairs]
+    return [step for together in rounds for step in _compare(together, options)]
 
 
-def _time(model: nn.Module, mode: str, batch: int, device: str) -> float:
-    model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+def _compare(pairs: Sequence[tuple[str, str]], options: Namespace) -> Iterator[Step]:
+    """Readies each model in a process of its own, and then times them one at a time."""
+    with ExitStack() as stack:
+        context = multiprocessing.get_context("spawn")
+        workers = {
+            (*pair, ours): stack.enter_context(ProcessPoolExecutor(1, context))
+            for pair in pairs
+            for ours in (False, True)
+        }
+        jobs = {key: worker.submit(_ready, *key, options) for key, worker in workers.items()}
+        ready = {key: job.result() for key, job in jobs.items()}
+        for name, mode in pairs:
+            keys = [(name, mode, ours) for ours in (False, True)]
+            turns = [
+                [workers[key].submit(_time).result() if ready[key] else _UNTIMED for key in keys]
+                for _ in range(_TURNS)
+            ]
+            before, after = (min(times) for times in zip(*turns, strict=True))
+            walls = f"{before[0] * 1e3:9.1f}{after[0] * 1e3:9.1f}{before[0] / after[0]:7.2f}x"
+            busy = f"{before[1] * 1e3:9.1f}{after[1] * 1e3:9.1f}" * (options.device == "cuda")
+            print(f"{name:21}{mode:9}{_batch(mode, options):6}{walls}{busy}", flush=True)
+            yield Step(name, mode, before[0], after[0], before[1], after[1])
+
+
+def _batch(mode: str, options: Namespace) -> int:
+    usual = tsm.SEGMENTS if options.device == "cpu" else 64 if mode == "varying" else 128
+    return options.batch or usual
+
+
+def _ready(name: str, mode: str, ours: bool, options: Namespace) -> bool:
+    """Builds this worker's model and takes a first step. False if the plain one cannot compile."""
+    global _train
+    torch.set_num_threads(options.threads)
+    model = _MODELS[name](ours)
+    model.to(options.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     if mode != "eager":
-        torch.compiler.reset()
         torch._dynamo.config.recompile_limit = 64  # the blocks of all stages share their code
+        torch._inductor.config.compile_threads = 2
         for block in _blocks(model):
             spatial = [2, 3] if isinstance(block, Bottleneck) else [1, 2]
             block.forward = _compiled(block.forward, spatial if mode == "varying" else [])
-    images = [torch.randn(batch, side, side, 3, device=device) for side in _SIDES[mode]]
-    return _timing.step_seconds(model, [image.permute(0, 3, 1, 2) for image in images])
+    shapes = [(_batch(mode, options), side, side, 3) for side in _SIDES[mode]]
+    images = [torch.randn(shape, device=options.device).permute(0, 3, 1, 2) for shape in shapes]
+    _train = _timing.Trainer(model, images)
+    try:
+        _train()
+    except BackendCompilerFailed as error:
+        if ours:
+            raise RuntimeError(str(error)) from None
+        print(f"{name} does not compile without tensormove: {str(error)[:80]}")
+        return False
+    finally:
+        torch.cuda.empty_cache()
+    return True
+
+
+def _time() -> tuple[float, float]:
+    """The wall time of a step, and how long the GPU is busy in it."""
+    wall = _train.seconds()
+    if _train.device != "cuda":
+        return wall, 0
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        _train()
+        torch.cuda.synchronize()
+    torch.cuda.empty_cache()
+    busy = sum(event.device_time_total for event in profile.key_averages())
+    return wall, busy / 1e6 / len(_train.batches)
 
 
 def _compiled(forward: Callable[[Tensor], Tensor], symbolic: list[int]) -> Callable[..., Tensor]:

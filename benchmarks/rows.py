@@ -131,8 +131,8 @@ def run(options: Namespace) -> list[Result]:
 
 
 def _print_table(title: str, results: Sequence[Result], peers: Sequence[str]) -> None:
-    rivals = ["tensormove", *peers]
-    names = "".join(f"{name:>9}" for name in ["ours", *peers])
+    rivals = ["tensormove", *["node"] * ("node" in results[0].seconds), *peers]
+    names = "".join(f"{name:>9}" for name in ["ours", *rivals[1:]])
     print(f"\n{title + ', % of the roof':29}{'MB':>4}{'roof us':>8}{names}  kernel")
     for r in results:
         shares = "".join(

@@ -81,25 +81,29 @@ def wall_seconds(call: Call, device: str, repeats: int, samples: int = _SAMPLES)
     return min([_loop_seconds([call] * repeats, device) for _ in range(samples + 1)][1:])
 
 
-def step_seconds(model: nn.Module, batches: Sequence[Tensor]) -> float:
-    """The mean time of a training step over `batches`, under bf16 autocast on a GPU."""
-    device = batches[0].device.type
-    optimizer = torch.optim.SGD(model.parameters(), lr=1e-6)
+class Trainer:
+    """Takes a training step on each of `batches`, under bf16 autocast on a GPU."""
 
-    def train() -> None:
-        for batch in batches:
-            optimizer.zero_grad()
-            with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
-                output = model(batch)
+    def __init__(self, model: nn.Module, batches: Sequence[Tensor]) -> None:
+        self.model, self.batches, self.device = model, batches, batches[0].device.type
+        self.optimizer = torch.optim.SGD(model.parameters(), lr=1e-6)
+
+    def __call__(self) -> None:
+        for batch in self.batches:
+            self.optimizer.zero_grad()
+            with torch.autocast(self.device, torch.bfloat16, enabled=self.device == "cuda"):
+                output = self.model(batch)
             output.float().square().mean().backward()
-            optimizer.step()
+            self.optimizer.step()
 
-    repeats = math.ceil(4 / len(batches)) if device == "cuda" else 1
-    return wall_seconds(train, device, repeats, samples=3) / len(batches)
+    def seconds(self) -> float:
+        """The mean time of one step."""
+        repeats = math.ceil(3 / len(self.batches)) if self.device == "cuda" else 1
+        return wall_seconds(self, self.device, repeats, samples=3) / len(self.batches)
 
 
 def compare_steps(name: str, before: nn.Module, after: nn.Module, batch: Tensor) -> None:
-    plain, ours = (step_seconds(model.to(batch.device), [batch]) for model in (before, after))
+    plain, ours = (Trainer(model.to(batch.device), [batch]).seconds() for model in (before, after))
     print(f"{name}, batch {tuple(batch.shape)} on {describe(batch.device.type)}")
     print(f"  before {plain * 1e3:.1f} ms, after {ours * 1e3:.1f} ms: {plain / ours:.2f}x")
 
