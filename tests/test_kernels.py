@@ -111,6 +111,12 @@ def test_slabs_of_many_chunks(shape, shifts, dims, dtype, device):
         assert device == "cpu" or check(case, device, [{"kernel": "runs"}]) == {"hold"}
 
 
+@pytest.mark.parametrize("op", ["roll_", "shift_"])
+@pytest.mark.parametrize("shape", [(900, 17, 17, 17), (1, 2, 500_001, 5)], ids=str)
+def test_short_rows_in_large_slabs(op, shape, device):
+    check(getattr(call, op)(data(*shape, dtype=BF16), (-1, 3, -2), (1, 2, 3)), device)
+
+
 @pytest.mark.parametrize("op", ["roll", "shift"])
 @pytest.mark.parametrize(("length", "dtype"), [(2, BF16), (7, torch.int64), (129, U8)])
 def test_short_rows_with_shifts_of_their_own(op, length, dtype, device):

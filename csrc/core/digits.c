@@ -4,7 +4,7 @@
 
 enum {
   MIN_STREAM = 256, /* bytes that stay contiguous in the output */
-  NEAR = 32 << 10,  /* bytes of output that run at about the same time and place */
+  LOCAL = 32 << 10, /* bytes of output that run at about the same time and place */
   CACHED = 2 << 20, /* and that the L2 surely outlasts, with repeats */
   WARP_ELEMENTS = 32 * TM_GATHER_WIDTH
 };
@@ -54,33 +54,33 @@ static bool split_digit(tm_digits *digits, int i, int64_t least, int64_t most) {
   return true;
 }
 
-static bool is_near(const tm_digit *digit) {
+static bool is_dense(const tm_digit *digit) {
   return digit->spacing > 0 && digit->spacing < TM_GPU_LINE;
 }
 
-bool tm_hoist_near_digits(tm_digits *digits, bool streams) {
-  const int64_t stream = streams ? MIN_STREAM : TM_WORD;
-  const int64_t near = streams ? NEAR : 4L * TM_WORD;
+bool tm_hoist_dense_digits(tm_digits *digits, bool tuned) {
+  const int64_t stream = tuned ? TM_WORD : MIN_STREAM;
+  const int64_t local = tuned ? 4L * TM_WORD : LOCAL;
   int last = digits->count - 1;
-  while (last > 0 && !is_near(&digits->digit[last])) last--;
-  if (bytes_below(digits, last) <= near) return true;
+  while (last > 0 && !is_dense(&digits->digit[last])) last--;
+  if (bytes_below(digits, last) <= local) return true;
   int place = 1;
   while (bytes_below(digits, place) < stream) place++;
   const int64_t below = bytes_below(digits, place - 1);
-  if (bytes_below(digits, place) > near &&
+  if (bytes_below(digits, place) > local &&
       !split_digit(digits, place - 1, tm_ceil_div(2 * stream, below),
-                   tm_min(near / below, 4 * stream)))
+                   tm_min(local / below, 4 * stream)))
     return bytes_below(digits, last) <= CACHED;
   for (int i = place; i < digits->count; i++) {
     const tm_digit digit = digits->digit[i];
-    if (!is_near(&digit)) continue;
+    if (!is_dense(&digit)) continue;
     memmove(&digits->digit[place + 1], &digits->digit[place], (size_t)(i - place) * sizeof digit);
     digits->digit[place++] = digit;
   }
   return true;
 }
 
-tm_digit *tm_find_repeated(tm_digits *digits, int64_t slab, int wanted, bool streams) {
+tm_digit *tm_find_repeated(tm_digits *digits, int64_t slab, int wanted, bool tuned) {
   tm_digit *best = NULL;
   int64_t most = 2;
   int64_t below = 1;
@@ -88,8 +88,7 @@ tm_digit *tm_find_repeated(tm_digits *digits, int64_t slab, int wanted, bool str
        below *= digit++->size) {
     const int64_t repeats = tm_min(digit->size, wanted);
     const int64_t bytes = below * (digit->size / repeats) * digits->unit;
-    if (!digit->plain || below < slab || (streams && bytes < MIN_STREAM) || repeats < most)
-      continue;
+    if (!digit->plain || below < slab || (!tuned && bytes < MIN_STREAM) || repeats < most) continue;
     best = digit;
     most = repeats;
   }

@@ -21,12 +21,12 @@ typedef struct {
 bool tm_list_digits(tm_digits *digits, const tm_move *move);
 
 /* Moves digits that step within the source's cache lines inwards, so that a line's readers run
- * together. False if they cannot. Unless `streams`, the output may be cut into pieces of any size.
+ * together. False if they cannot. If `tuned`, small moves act as large ones.
  */
-bool tm_hoist_near_digits(tm_digits *digits, bool streams);
+bool tm_hoist_dense_digits(tm_digits *digits, bool tuned);
 
 /* The plain digit that gives the most repeats, up to `wanted`, and leaves whole slabs; or NULL. */
-tm_digit *tm_find_repeated(tm_digits *digits, int64_t slab, int wanted, bool streams);
+tm_digit *tm_find_repeated(tm_digits *digits, int64_t slab, int wanted, bool tuned);
 
 /* The bytes in the cache lines that a warp reads, for each byte that it wants. */
 double tm_scatter(const tm_digits *digits);

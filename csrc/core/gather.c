@@ -61,7 +61,7 @@ static void repeat_digit(tm_gather *plan, tm_digit *cut, int wanted) {
   piece = tm_round_up(piece, grain);
   plan->repeats = (uint8_t)tm_ceil_div(cut->size, piece);
   plan->count = (uint32_t)(plan->count / cut->size * piece);
-  plan->full = (uint32_t)(cut->size - (plan->repeats - 1) * piece);
+  plan->last_piece = (uint32_t)(cut->size - (plan->repeats - 1) * piece);
   for (int s = 0; s <= TM_SUM_KEY; s++) plan->step[s] = (uint32_t)(piece * cut->stride[s]);
   cut->size = piece;
   cut->stride[TM_SUM_PIECE] = 1;
@@ -74,7 +74,7 @@ static bool can_pack(const tm_gather *plan, const tm_digits *digits) {
   int64_t bits = tm_address(plan->out) / plan->unit | plan->step[TM_SUM_OUT];
   int64_t dense = 1;
   for (; digit < end && digit->stride[TM_SUM_OUT] == dense; dense *= digit++->size)
-    if (digit->stride[TM_SUM_PIECE]) bits |= dense * (plan->full | digit->size);
+    if (digit->stride[TM_SUM_PIECE]) bits |= dense * (plan->last_piece | digit->size);
   for (; digit < end; digit++) bits |= digit->stride[TM_SUM_OUT];
   return (bits | dense) % TM_GATHER_WIDTH == 0;
 }
@@ -89,12 +89,12 @@ static uint32_t fit_chunk(const tm_gather *plan, int64_t slab, int64_t usual) {
 /* Whether a thread's elements fit a word. */
 static bool is_narrow(const tm_gather *plan) { return plan->unit * TM_GATHER_WIDTH <= TM_WORD; }
 
-/* Instructions to locate an element, fitted to an H100. */
+/* Instructions to locate an element. */
 static int locating_cost(const tm_move *move) {
   return 14 + 9 * move->axes / 2 + (4 + move->groups) * move->coords + 13 * move->tables;
 }
 
-/* Shares the elements out among threads and blocks. `slab` and `tuned_chunk` count elements. */
+/* Shares the elements out among threads and blocks. `tuned_chunk` counts elements. */
 static void plan_work(tm_gather *plan, tm_digits *digits, const tm_move *move, int64_t slab,
                       int64_t tuned_chunk) {
   const int hidden = 5 * move->unit; /* instructions for locating, by the time that memory takes */
@@ -102,7 +102,7 @@ static void plan_work(tm_gather *plan, tm_digits *digits, const tm_move *move, i
   if (!tuned_chunk) wanted = tm_min(wanted, plan->count / FULL_GPU);
   if (plan->order == TM_SLIDE || !is_narrow(plan)) wanted = 1;
   for (; wanted > 1 && plan->repeats == 1; wanted -= TM_GATHER_BATCH) {
-    tm_digit *cut = tm_find_repeated(digits, slab, (int)wanted, !tuned_chunk);
+    tm_digit *cut = tm_find_repeated(digits, slab, (int)wanted, tuned_chunk);
     if (cut) repeat_digit(plan, cut, (int)wanted);
   }
   const int64_t usual = (int64_t)THREADS * TM_GATHER_WIDTH;
@@ -119,25 +119,25 @@ static void plan_fetching(tm_gather *plan, double scatter, bool tuned) {
   plan->ahead = tuned ? 1 : AHEAD / plan->unit / plan->repeats / plan->chunk;
 }
 
-/* The most of what instructions, memory and scattered reads allow. */
+/* The most of what instructions, memory and scattered reads allow. Like locating_cost, its numbers
+ * are a fit to the sweep's times on an H100, with each kernel forced in turn. */
 static double estimate_cost(const tm_gather *plan, const tm_move *move, double scatter) {
   const double instructions = ((double)locating_cost(move) / plan->repeats + 5) / plan->unit;
-  const double narrow = is_narrow(plan) ? 0.4 + 0.4 / plan->unit : 0;
+  const double narrow = is_narrow(plan) ? (plan->packed ? 0.4 : 0.6) + 0.4 / plan->unit : 0;
   const double waiting = plan->order == TM_COPY ? 0 : (double)plan->chunk / TM_MAX_THREADS - 0.4;
   const double scattered = (scatter - 1) / (is_narrow(plan) && !plan->packed ? 2 : 6);
   return fmax(fmax(instructions, TM_FREE_COST + narrow + waiting + scattered), 0.6 * scatter);
 }
 
 bool tm_plan_gather(const tm_context *context, tm_gather *plan, const tm_move *move, tm_order order,
-                    int64_t slab) {
+                    int64_t slab_bytes) {
   tm_digits digits;
   const int64_t count = tm_volume(move, move->axes);
-  const int64_t together = tm_max(1, slab / move->unit);
+  const int64_t slab = tm_max(1, slab_bytes / move->unit);
   const int64_t tuned_chunk =
       context->tuning.chunk_bytes > 0 ? tm_chunk_target(context) / move->unit : 0;
   if (move->coords > TM_GATHER_COORDS || move->groups > TM_GATHER_GROUPS || move->tables > 1 ||
-      together > (int64_t)TM_MAX_THREADS * TM_GATHER_WIDTH ||
-      (tuned_chunk && together > tuned_chunk) || !tm_fills_evenly(move) ||
+      slab > TM_GATHER_SLAB || (tuned_chunk && slab > tuned_chunk) || !tm_fills_evenly(move) ||
       !tm_list_digits(&digits, move))
     return false;
   *plan = (tm_gather){.out = move->data[TM_OUT],
@@ -145,7 +145,7 @@ bool tm_plan_gather(const tm_context *context, tm_gather *plan, const tm_move *m
                       .table = move->tables ? move->table[0]->data : NULL,
                       .filler = move->data[TM_FILLER],
                       .count = (uint32_t)count,
-                      .full = 1,
+                      .last_piece = 1,
                       .repeats = 1,
                       .width = TM_GATHER_WIDTH,
                       .coords = (uint8_t)move->coords,
@@ -159,17 +159,17 @@ bool tm_plan_gather(const tm_context *context, tm_gather *plan, const tm_move *m
   for (int k = 0; k < move->coords; k++)
     if (!plan_coord(plan, move, k)) return false;
 
-  if (!tuned_chunk && count <= TINY && together <= THREADS && order != TM_SLIDE) {
+  if (!tuned_chunk && count <= TINY && slab <= THREADS && order != TM_SLIDE) {
     plan->width = 1;
-    plan->chunk = fit_chunk(plan, together, THREADS);
+    plan->chunk = fit_chunk(plan, slab, THREADS);
     plan->cost = TM_FREE_COST;
   } else {
-    const bool near = order != TM_COPY || tm_hoist_near_digits(&digits, !tuned_chunk);
+    const bool cached = order != TM_COPY || tm_hoist_dense_digits(&digits, tuned_chunk);
     const double scatter = tm_scatter(&digits);
-    plan_work(plan, &digits, move, together, tuned_chunk);
+    plan_work(plan, &digits, move, slab, tuned_chunk);
     plan_fetching(plan, scatter, tuned_chunk);
     /* What the L2 cannot keep until its neighbours are read comes from memory again. */
-    plan->cost = estimate_cost(plan, move, scatter) * (near ? 1 : 2);
+    plan->cost = estimate_cost(plan, move, scatter) * (cached ? 1 : 2);
   }
   plan_axes(plan, &digits);
   return order != TM_SLIDE || tm_gather_chunks(plan) <= TM_MAX_SLIDE;

@@ -14,7 +14,8 @@ enum {
   TM_GATHER_COORDS = 3,
   TM_GATHER_GROUPS = 8,
   TM_GATHER_WIDTH = 4, /* elements that a thread locates, unless the move is tiny */
-  TM_GATHER_BATCH = 4  /* repeats that it has in flight */
+  TM_GATHER_SLAB = TM_MAX_THREADS * TM_GATHER_WIDTH, /* the most elements that a block holds */
+  TM_GATHER_BATCH = 4                                /* repeats that it has in flight */
 };
 
 /* What an element's digits add up to. Offsets count elements, but for a table's, which is in bytes.
@@ -53,7 +54,7 @@ typedef struct {
   const char *table, *filler; /* at most one of them */
   uint32_t count;             /* elements in one repeat */
   uint32_t chunk;             /* of them, in a block */
-  uint32_t full;              /* the length of the last piece */
+  uint32_t last_piece;        /* its length, which may be short */
   uint32_t ahead;             /* unless 0, a block fetches the source of the one this much later */
   uint32_t step[TM_SUM_KEY + 1];
   uint8_t repeats, width, axes, coords, groups, table_coord;
@@ -75,9 +76,9 @@ TM_INLINE int64_t tm_gather_chunks(const tm_gather *plan) {
   return tm_ceil_div(plan->count, plan->chunk);
 }
 
-/* Plans a pure move in any order but TM_TEAM; false if it does not fit. `slab` is the bytes that a
- * hold must keep together. */
+/* Plans a pure move in any order but TM_TEAM; false if it does not fit. A hold keeps every
+ * `slab_bytes` within one block. */
 bool tm_plan_gather(const tm_context *context, tm_gather *plan, const tm_move *move, tm_order order,
-                    int64_t slab);
+                    int64_t slab_bytes);
 
 #endif

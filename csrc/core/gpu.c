@@ -1,18 +1,21 @@
-/* Picks the GPU kernel for a move, by estimates of its time. */
-#include <math.h>
+#include "core/gpu.h"
 
-#include "core/launch.h"
+#include <math.h>
 
 /* In instructions, fitted to an H100. */
 enum {
   PER_RUN = 300,
   PER_SEAM = 250,
   PER_BYTE = 4,
+  PER_SLID = 50,       /* element of a gather that slides, on top of twice TM_FREE_COST a byte */
   TILE_FLOOR = 9,      /* tiles never quite reach the roof */
   RUNS_START = 3 << 23 /* the 2 us that runs and tiles take to fill their first tables */
 };
 
 enum { FEW_RUNS = 4096 }; /* up to here, planning tiles costs more than it saves */
+enum { SECTOR = 32 };
+
+static const double SLID_GATHER = 1.5; /* its chunks are small, so it waits more than runs do */
 
 static double bytes_of(const tm_move *move) {
   return (double)tm_volume(move, move->axes) * move->unit;
@@ -32,6 +35,7 @@ static double time_of(const tm_context *context, const tm_move *move, tm_kernel 
                       double cost) {
   if (context->tuning.kernel == kernel) return 0;
   if (kernel == TM_KERNEL_GATHER) return context->tuning.kernel ? INFINITY : cost;
+  /* Memory hides only three quarters of what locating runs costs. */
   const double least =
       kernel == TM_KERNEL_TILES ? TILE_FLOOR : TM_FREE_COST + (cost - PER_BYTE) / 4;
   return fmax(cost, least) + RUNS_START / bytes_of(move);
@@ -63,7 +67,7 @@ tm_status tm_launch_gather(tm_context *context, const tm_gather *gather) {
   return TM_ON_CUDA(context, tm_cuda_gather(context, gather));
 }
 
-bool tm_gpu_gathers_well(const tm_context *context, tm_gather *gather, const tm_move *move) {
+bool tm_gpu_try_gather(const tm_context *context, tm_gather *gather, const tm_move *move) {
   return gather_time(context, gather, move, TM_COPY, 0) <
          time_of(context, move, TM_KERNEL_RUNS, PER_BYTE);
 }
@@ -100,7 +104,7 @@ tm_status tm_gpu_combine(tm_context *context, const tm_move *move) {
 
 bool tm_gpu_suits_runs(const tm_context *context, const tm_move *move, const tm_runs *runs) {
   if (context->tuning.kernel) return context->tuning.kernel != TM_KERNEL_GATHER;
-  return runs_cost(move, runs) <= 2 * TM_FREE_COST + 50.0 / move->unit;
+  return runs_cost(move, runs) <= 2 * TM_FREE_COST + (double)PER_SLID / move->unit;
 }
 
 /* Readies tiles to run in place. Runs take the slabs that they leave in `rest`, if it has axes. */
@@ -140,20 +144,19 @@ tm_status tm_gpu_hold(tm_context *context, const tm_move *move, tm_runs *runs, i
   return rest.axes ? tm_launch_runs(context, &rest, &rest_runs) : TM_OK;
 }
 
-bool tm_gpu_gathers_filler(const tm_context *context, tm_gather *gather, const tm_move *move) {
+bool tm_gpu_try_filler(const tm_context *context, tm_gather *gather, const tm_move *move) {
   int axes = 1;
   while (move->axis[axes - 1].coord == TM_PLAIN) axes++;
   const int64_t slab = tm_volume(move, axes) * move->unit;
   /* A second pass would read and write at least a sector of each slab. */
-  const double apart = TM_FREE_COST * (1 + 64 / (double)slab) + 1;
+  const double apart = TM_FREE_COST * (1 + 2 * SECTOR / (double)slab) + 1;
   return gather_time(context, gather, move, TM_HOLD, slab) <
          time_of(context, move, TM_KERNEL_RUNS, apart);
 }
 
-bool tm_gpu_gathers_slide(const tm_context *context, tm_gather *gather, const tm_move *move,
-                          const tm_runs *runs) {
-  /* Its chunks are small, so it spends more of its time waiting. */
-  if (1.5 * gather_time(context, gather, move, TM_SLIDE, 0) >=
+bool tm_gpu_try_slide(const tm_context *context, tm_gather *gather, const tm_move *move,
+                      const tm_runs *runs) {
+  if (SLID_GATHER * gather_time(context, gather, move, TM_SLIDE, 0) >=
       time_of(context, move, TM_KERNEL_RUNS, runs_cost(move, runs)))
     return false;
   gather->waits = runs->waits;

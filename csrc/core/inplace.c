@@ -6,22 +6,24 @@
  *   team    On the GPU, a slab fits one chunk per multiprocessor: the same, with a team of blocks.
  *   slide   Elements all move one way along the outermost moved axis, so chunks can follow each
  *           other. A roll first saves the piece that wraps, in batches that fit the scratch.
- *   peel    Several axes move and that piece is too big: the outermost one goes alone.
+ *   peel    Several axes move and that piece is too big, or on the GPU their rows are too short:
+ *           the outermost one goes alone.
  *   blocks  One axis moves and that piece is too big: roll whole blocks of the shift's length by
  *           one, which leaves a shorter roll, as in Euclid's algorithm. At most two passes.
  */
 #include "core/inplace.h"
 
-#include "core/launch.h"
+#include "core/gpu.h"
 
 enum {
   TUNED_TEAM = 4,         /* so that small tensors reach the slide too */
   WHOLE_SLAB = 2,         /* chunks up to which a slab keeps its idle axes, and so stays dense */
   SAVE_BYTES = 14 << 20,  /* with the flags and an allocator's rounding, under TM_MAX_SCRATCH */
   BOUNCE_BYTES = 8 << 20, /* two trips through the L2 take no longer than starting a team */
-  LARGE_TEAM = 3 << 19,
-  SHORT_ROW = 48, /* bytes up to which a GPU moves rows faster in a pass of their own */
-  MIN_STRIP = 256 /* contiguous bytes below which cutting the innermost axis wastes time */
+  LARGE_TEAM = 3 << 19,   /* bytes from which a slide gained 8 points on a team, */
+  LITTLE_WRAP = 32,       /* if at most this part of them wraps */
+  PEELED_ROW = 56,        /* bytes; runs of these cost more than a second pass */
+  MIN_STRIP = 256         /* contiguous bytes below which cutting the innermost axis wastes time */
 };
 
 typedef struct {
@@ -140,7 +142,7 @@ static tm_status slide(job *j, const tm_view *view, int outer) {
   runs.waits.flags = j->flags;
   const bool gpu = j->context->device == TM_CUDA;
   tm_gather gather;
-  const bool gathers = gpu && tm_gpu_gathers_slide(j->context, &gather, &move, &runs);
+  const bool gathers = gpu && tm_gpu_try_slide(j->context, &gather, &move, &runs);
   if (!j->rehearsal)
     return gathers ? tm_launch_gather(j->context, &gather)
                    : tm_launch_runs(j->context, &move, &runs);
@@ -247,6 +249,18 @@ static tm_status try_hold_blocks(job *j, const tm_view *view, bool *held) {
   return try_hold(j, &blocks, tm_outermost_moved(&blocks, blocks.axes), false, held);
 }
 
+/* Whether short rows move within slabs that are too large to gather. A GPU then takes them faster
+ * in a pass of their own. */
+static bool has_short_rows_in_large_slabs(const tm_view *view, int outer) {
+  int inner = 0;
+  while (!view->axis[inner].offset) inner++;
+  int64_t elements = 1;
+  for (int i = 0; i <= outer; i++)
+    elements *= i < inner || view->axis[i].offset ? view->axis[i].size : 1;
+  return inner < outer && tm_bytes_below(view, inner + 1) <= PEELED_ROW &&
+         elements > TM_GATHER_SLAB;
+}
+
 static tm_status move_view(job *j, const tm_view *from) {
   tm_view view;
   tm_view_normalize(&view, from);
@@ -260,7 +274,8 @@ static tm_status move_view(job *j, const tm_view *from) {
     if (strip && !j->rehearsal) tm_cpu_slide_slabs(j->context, &view, outer, strip);
     if (strip) return move_last_strip(j, &view, strip);
   }
-  TM_TRY(try_hold(j, &view, outer, false, &done));
+  const bool peels = !cpu && has_short_rows_in_large_slabs(&view, outer);
+  if (!peels) TM_TRY(try_hold(j, &view, outer, false, &done));
   if (!done && view.wrap) TM_TRY(try_hold_blocks(j, &view, &done));
   if (done) return TM_OK;
   if (view.twin) return move_twins_apart(j, &view, outer);
@@ -272,10 +287,9 @@ static tm_status move_view(job *j, const tm_view *from) {
   const int64_t length = tm_abs(view.axis[outer].offset);
   const int64_t wrapped = bytes / view.axis[outer].size * length;
   const bool alone = tm_outermost_moved(&view, outer) < 0;
-  if (!cpu && !alone && view.axis[0].offset && tm_bytes_below(&view, 1) <= SHORT_ROW)
-    return peel(j, &view, outer);
-  /* Large teams wait long for their last block, and a slide has little to save. */
-  const bool slides_well = tm_bytes_below(&view, outer + 1) >= LARGE_TEAM && wrapped <= bytes / 32;
+  if (peels) return peel(j, &view, outer);
+  const bool slides_well =
+      tm_bytes_below(&view, outer + 1) >= LARGE_TEAM && wrapped <= bytes / LITTLE_WRAP;
   if (!cpu && !slides_well) TM_TRY(try_hold(j, &view, outer, true, &done));
   if (done) return TM_OK;
   if (!view.wrap) return slide(j, &view, outer);

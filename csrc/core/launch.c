@@ -1,5 +1,5 @@
 /* Sends a move to its device. */
-#include "core/launch.h"
+#include "core/gpu.h"
 
 enum { SHORT_ROW = 128, LONG_AXIS = 1 << 14 };
 
@@ -51,7 +51,7 @@ tm_status tm_launch(tm_context *context, tm_move *move) {
   const bool gpu = context->device == TM_CUDA;
   if (move->arithmetic) return gpu ? tm_gpu_combine(context, move) : tm_cpu_combine(context, move);
   tm_gather gather;
-  if (gpu && tm_gpu_gathers_well(context, &gather, move)) return tm_launch_gather(context, &gather);
+  if (gpu && tm_gpu_try_gather(context, &gather, move)) return tm_launch_gather(context, &gather);
   tm_runs runs;
   tm_move rest;
   tm_plan_runs(context, &runs, move);

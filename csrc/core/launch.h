@@ -37,27 +37,6 @@ int64_t tm_cpu_slab_strip(const tm_context *context, const tm_view *view, int ou
 /* Moves the view's whole strips that way. */
 void tm_cpu_slide_slabs(tm_context *context, const tm_view *view, int outer, int64_t strip);
 
-/* The same for the GPU. A hold sets `held` if a kernel suits it, and a rehearsal does only that. */
-tm_status tm_gpu_copy(tm_context *context, const tm_move *move, tm_runs *runs);
-tm_status tm_gpu_combine(tm_context *context, const tm_move *move);
-tm_status tm_gpu_hold(tm_context *context, const tm_move *move, tm_runs *runs, int64_t slab,
-                      bool rehearsal, bool *held);
-
-/* Whether runs are long enough that a hold or a team of them beats a slide of single elements. */
-bool tm_gpu_suits_runs(const tm_context *context, const tm_move *move, const tm_runs *runs);
-
-/* Plans a gather, and says whether no other plan could be faster. */
-bool tm_gpu_gathers_well(const tm_context *context, tm_gather *gather, const tm_move *move);
-
-/* Plans a shift in place along one axis, with a filler, and says whether that beats two passes. */
-bool tm_gpu_gathers_filler(const tm_context *context, tm_gather *gather, const tm_move *move);
-
-/* Plans a slide of runs again for the gather kernel, and says whether that is faster. */
-bool tm_gpu_gathers_slide(const tm_context *context, tm_gather *gather, const tm_move *move,
-                          const tm_runs *runs);
-
-tm_status tm_launch_gather(tm_context *context, const tm_gather *gather);
-
 tm_status tm_cuda_gather(tm_context *context, const tm_gather *gather);
 tm_status tm_cuda_processors(tm_context *context, int *count);
 tm_status tm_cuda_runs(tm_context *context, const tm_map *map, const tm_runs *runs);

@@ -324,7 +324,9 @@ static int64_t estimate_cost(const tm_tiles *tiles, const tm_map *map, const box
     PER_LOAD = 7,
     PER_ELEMENT = 2,
     PER_WORD = 25,
-    PER_PARTIAL_WORD = 70
+    PER_PARTIAL_WORD = 70,
+    LEAST_SINGLE = 9,
+    LEAST_ARITHMETIC = 11
   };
   int64_t sharing = 1;
   for (int i = tiles->grid.begin; i < tiles->first_varying; i++)
@@ -333,8 +335,9 @@ static int64_t estimate_cost(const tm_tiles *tiles, const tm_map *map, const box
       PER_TURN + PER_TABLES / sharing + tiles->depth.size * (PER_LOAD + PER_ELEMENT * tiles->gang);
   const int64_t stores =
       tiles->line_count * tiles->words.size * (tiles->aligned ? PER_WORD : PER_PARTIAL_WORD);
-  /* Narrow single loads keep too few bytes in flight. */
-  const int64_t least = b->move->arithmetic ? 11 : tiles->gang == 1 ? 9 + 4 / b->unit : 0;
+  /* Single loads keep too few bytes in flight, the narrower the worse. */
+  const int64_t single = tiles->gang == 1 ? LEAST_SINGLE + TM_TILE_GANG / b->unit : 0;
+  const int64_t least = b->move->arithmetic ? LEAST_ARITHMETIC : single;
   return tm_max(least, (TM_TILE_THREADS * thread + stores) / (volume(b) * b->unit));
 }
 

@@ -89,8 +89,12 @@ void tm_view_split_blocks(tm_view *view, int i, int64_t length) {
 void tm_view_plan_slide(const tm_context *context, tm_runs *runs, tm_move *move,
                         const tm_view *view, int outer) {
   const int64_t distance = view->axis[outer].offset * tm_bytes_below(view, outer);
-  const int64_t spread =
-      tm_bytes_below(view, tm_outermost_moved(view, outer) + 1) - tm_bytes_below(view, 0);
+  int64_t spread = 0; /* how much the inner axes can add to that, or take off */
+  for (int i = 0; i < outer; i++) {
+    const tm_view_axis *axis = &view->axis[i];
+    if (axis->offset && view->wrap) spread = tm_bytes_below(view, i + 1) - tm_bytes_below(view, 0);
+    if (!view->wrap) spread += tm_abs(axis->offset) * tm_bytes_below(view, i);
+  }
   const int64_t sign = distance > 0 ? 1 : -1;
   tm_simplify(move);
   tm_plan_runs(context, runs, move);

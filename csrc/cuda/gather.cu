@@ -37,7 +37,7 @@ struct Places {
   }
 
   __device__ int repeats(const tm_gather &plan, int e) const {
-    return plan.repeats - (sum[e][TM_SUM_PIECE] >= plan.full);
+    return plan.repeats - (sum[e][TM_SUM_PIECE] >= plan.last_piece);
   }
 
   __device__ __forceinline__ void add_coord(const tm_gather &plan, int k) {

@@ -1,6 +1,7 @@
-/* shift_append: an in-place shift, then a copy into the gap that it leaves. */
+/* shift_append: an in-place shift, then a copy into the gap that it leaves. The GPU does both at
+ * once where slabs are small. */
+#include "core/gpu.h"
 #include "core/inplace.h"
-#include "core/launch.h"
 #include "ops/check.h"
 
 static tm_status check_entries(tm_context *context, const tm_tensor *buffer,
@@ -27,7 +28,8 @@ static int64_t entry_step(const tm_tensor *buffer, const tm_tensor *entries, int
   return dim == axis ? 0 : tm_step(entries, dim - (dim > axis));
 }
 
-/* Describes both steps as one shift, whose fill comes from the entries. */
+/* Describes both steps as one shift, whose fill comes from the entries. Their address is given
+ * as if they began at index 0 of the axis, so it lies before them. */
 static void describe_fused(tm_move *move, const tm_tensor *buffer, const tm_tensor *entries,
                            int axis, int64_t taken) {
   tm_move_init(move, buffer, buffer);
@@ -38,8 +40,9 @@ static void describe_fused(tm_move *move, const tm_tensor *buffer, const tm_tens
                          : tm_add_axis(move, buffer->shape[d], step, step);
     added->stride[TM_FILLER] = entry_step(buffer, entries, axis, d);
   }
-  move->data[TM_FILLER] = (char *)entries->data -
-                          (buffer->shape[axis] - taken) * entry_step(buffer, entries, axis, axis);
+  const int64_t skipped = (buffer->shape[axis] - taken) * entry_step(buffer, entries, axis, axis);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave its object
+  move->data[TM_FILLER] = (char *)(tm_address(entries->data) - skipped);
   tm_sort_axes(move);
   tm_simplify(move);
 }
@@ -59,10 +62,11 @@ tm_status tm_shift_append(tm_context *context, const tm_tensor *buffer, const tm
   const int64_t taken = tm_min(offered, length);
   tm_view view;
   tm_move move;
-  if (context->device == TM_CUDA && taken < length && entries->dtype == buffer->dtype) {
+  if (context->device == TM_CUDA && taken < length && entries->dtype == buffer->dtype &&
+      length <= TM_GATHER_SLAB && tm_span(entries) <= INT32_MAX) {
     tm_gather gather;
     describe_fused(&move, buffer, entries, axis, taken);
-    if (tm_gpu_gathers_filler(context, &gather, &move)) return tm_launch_gather(context, &gather);
+    if (tm_gpu_try_filler(context, &gather, &move)) return tm_launch_gather(context, &gather);
   }
   tm_view_init(&view, buffer, false, NULL);
   tm_move_init(&move, buffer, entries);

@@ -1,9 +1,19 @@
-/* A GPU that runs nothing, so that its planners meet hostile calls under the sanitizers too. It
- * checks each plan against what a launch allows, and clears the flags as a launch would. */
+/* A stand-in for the GPU, so that its planners meet hostile calls under the sanitizers too. It
+ * checks each plan against what a launch allows. It also follows gather plans, a block at a time;
+ * after any other plan, the result cannot be judged. */
 #include <assert.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "core/launch.h"
+#include "gpu.h"
+
+bool gpu_left_work_undone;
+
+static tm_status skip_work(void) {
+  gpu_left_work_undone = true;
+  return TM_OK;
+}
 
 static void clear_flags(const tm_waits *waits, int64_t count) {
   memset(waits->flags, 0, (size_t)count * sizeof *waits->flags);
@@ -15,12 +25,66 @@ tm_status tm_cuda_processors(tm_context *context, int *count) {
   return TM_OK;
 }
 
+static uint32_t divide(uint32_t n, tm_quotient by) {
+  return ((uint32_t)((uint64_t)n * by.magic >> 32) + n) >> by.shift;
+}
+
+/* Adds up an element's digits and coordinates. False if it is filled. */
+static bool locate(const tm_gather *plan, uint32_t index, uint32_t *sum) {
+  for (int a = 0; a < plan->axes; a++) {
+    index = divide(index, plan->axis[a].by_inner);
+    for (int s = 0; s < TM_SUMS; s++) sum[s] += index * plan->axis[a].weight[s];
+  }
+  for (int k = 0; k < plan->coords; k++) {
+    const tm_gather_coord *coord = &plan->coord[k];
+    int g = 0;
+    while (g < plan->groups && plan->group[g].end <= sum[TM_SUM_KEY]) g++;
+    int64_t value = (int32_t)(plan->groups ? plan->group[g].offset[k] : coord->offset);
+    if (plan->table && k == plan->table_coord) {
+      const int64_t shift = tm_table_entry(plan->table + sum[TM_SUM_KEY], plan->wide_table);
+      value = tm_add_shift(value, shift, coord->extent, coord->period, plan->reverse);
+    }
+    value += sum[TM_SUM_POSITION + k];
+    if (value >= coord->period) value -= coord->period;
+    if (sum[TM_SUM_POSITION + k] >= coord->limit || value < 0 || value >= coord->extent)
+      return false;
+    sum[TM_SUM_SOURCE] += (uint32_t)value * coord->weight[0] +
+                          divide((uint32_t)value, coord->by_part) * coord->weight[1];
+  }
+  return true;
+}
+
+static void run_block(const tm_gather *plan, uint32_t block, uint32_t repeat) {
+  struct {
+    char *to, value[TM_WORD];
+  } *held = calloc(plan->chunk, sizeof *held);
+  const size_t unit = (size_t)plan->unit;
+  for (uint32_t i = 0; i < plan->chunk && block * plan->chunk + i < plan->count; i++) {
+    uint32_t sum[TM_SUMS] = {0};
+    const bool inside = locate(plan, block * plan->chunk + i, sum);
+    if (repeat + 1 == plan->repeats && sum[TM_SUM_PIECE] >= plan->last_piece) continue;
+    for (int s = 0; s <= TM_SUM_KEY; s++) sum[s] += repeat * plan->step[s];
+    held[i].to = plan->out + sum[TM_SUM_OUT] * unit;
+    if (plan->packed) assert((uintptr_t)held[i].to / unit % TM_GATHER_WIDTH == i % TM_GATHER_WIDTH);
+    const char *fill =
+        plan->filler ? plan->filler + sum[TM_SUM_KEY] * unit : (const char *)plan->fill;
+    memcpy(held[i].value, inside ? plan->source + sum[TM_SUM_SOURCE] * unit : fill, unit);
+  }
+  for (uint32_t i = 0; i < plan->chunk; i++)
+    if (held[i].to) memcpy(held[i].to, held[i].value, unit);
+  free(held);
+}
+
 tm_status tm_cuda_gather(tm_context *context, const tm_gather *gather) {
   (void)context;
   assert(gather->count > 0 && gather->repeats > 0 && gather->axes <= TM_GATHER_AXES);
   assert(gather->chunk > 0 && gather->chunk <= (uint32_t)TM_MAX_THREADS * gather->width);
   assert(!gather->packed || (gather->count | gather->chunk) % TM_GATHER_WIDTH == 0);
-  if (gather->order == TM_SLIDE) clear_flags(&gather->waits, tm_gather_chunks(gather) + 1);
+  const uint32_t blocks = (uint32_t)tm_gather_chunks(gather);
+  if (gather->order == TM_SLIDE) clear_flags(&gather->waits, blocks + 1);
+  for (uint32_t ticket = 0; ticket < blocks; ticket++)
+    for (uint32_t repeat = 0; repeat < gather->repeats; repeat++)
+      run_block(gather, gather->waits.descending ? blocks - 1 - ticket : ticket, repeat);
   return TM_OK;
 }
 
@@ -30,14 +94,14 @@ tm_status tm_cuda_runs(tm_context *context, const tm_map *map, const tm_runs *ru
   assert(tm_words_per_chunk(map, runs) * TM_WORD <= TM_MAX_CHUNK);
   if (runs->order == TM_SLIDE) clear_flags(&runs->waits, runs->count + 1);
   if (runs->order == TM_TEAM) clear_flags(&runs->waits, TM_TEAM_FLAGS);
-  return TM_OK;
+  return skip_work();
 }
 
 tm_status tm_cuda_lines(tm_context *context, const tm_map *map, const tm_lines *lines) {
   (void)context;
   (void)map;
   assert(lines->rows > 0 && lines->bundles.size * TM_BUNDLE >= lines->length);
-  return TM_OK;
+  return skip_work();
 }
 
 tm_status tm_cuda_tiles(tm_context *context, const tm_map *map, const tm_tiles *tiles,
@@ -45,11 +109,11 @@ tm_status tm_cuda_tiles(tm_context *context, const tm_map *map, const tm_tiles *
   (void)context;
   (void)arithmetic;
   assert(tiles->count > 0 && map->cells <= TM_FEW_CELLS && tiles->shared_bytes <= 48 << 10);
-  return TM_OK;
+  return skip_work();
 }
 
 tm_status tm_cuda_interlace(tm_context *context, const tm_map *map, const tm_taps *taps) {
   (void)context;
   assert(map->cells <= TM_FEW_CELLS && (taps->jobs > 0 || taps->backward));
-  return TM_OK;
+  return skip_work();
 }

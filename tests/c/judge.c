@@ -5,10 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gpu.h"
 #include "ranges.h"
 #include "trial.h"
 
-enum { KERNEL_KINDS = 6 };
+enum { KERNEL_KINDS = 7 };
 
 trial_state trial;
 
@@ -81,10 +82,11 @@ void judge_shape(tm_status status, const list *got, list *wanted, const tensor *
 
 void judge(tm_status status) {
   judge_status(status);
-  bool written = status == TM_OK && trial.context.device == TM_CPU;
+  bool written = status == TM_OK && trial.context.device != TM_CHECK_ONLY && !gpu_left_work_undone;
   const char *difference = first_difference(written);
   note(" kernels %u", trial.context.kernels);
-  if (difference) fail(written ? "" : "wrote though it did not run: ", difference);
+  if (difference && !gpu_left_work_undone)
+    fail(written ? "" : "wrote though it did not run: ", difference);
   totals.right += written;
   totals.refused += status != TM_OK;
   for (int kind = 0; kind < KERNEL_KINDS; kind++)
@@ -92,7 +94,7 @@ void judge(tm_status status) {
 }
 
 void print_totals(void) {
-  static const char *names[] = {"runs", "slabs", "tiles", "hold", "slide", "interlace"};
+  static const char *names[] = {"runs", "slabs", "tiles", "hold", "slide", "interlace", "gather"};
   printf("%ld right (%ld passes on threads), %ld refused;", totals.right, totals.threaded,
          totals.refused);
   for (int kind = 0; kind < KERNEL_KINDS; kind++)
@@ -120,6 +122,7 @@ static void draw_context(void) {
   tm_tuning *tuning = &trial.context.tuning;
   tuning->isa = (tm_isa)draw(TM_ISA_BASELINE, tm_best_isa());
   const bool gpu = one_in(6); /* the one in gpu.c */
+  gpu_left_work_undone = false;
   trial.context.device = gpu ? TM_CUDA : TM_CPU;
   tuning->kernel = kernels[draw(0, gpu ? 4 : 3)];
   tuning->chunk_bytes = one_in(3) ? 0 : draw(64, 512);

@@ -137,7 +137,7 @@ tensor *input(const char *name, tm_dtype dtype, list shape) {
 }
 
 static tensor *with_bad_stride_at_times(tensor *t) {
-  if (t->bytes && t->shape.count && trial.context.device == TM_CPU && one_in(64)) {
+  if (t->bytes && t->shape.count && trial.context.device != TM_CHECK_ONLY && one_in(64)) {
     int64_t axis = draw(0, t->shape.count - 1);
     if (t->shape.at[axis] > 1) t->strides.at[axis] = -draw(0, 1);
     require(t->shape.at[axis] <= 1);
@@ -156,7 +156,8 @@ tensor *output(tm_dtype dtype, list shape, const tensor *source) {
     check_rule(false, "out has the result's shape");
   }
   tensor *t = with_bad_stride_at_times(make(dtype, shape, alike ? source : NULL, false));
-  if (t->bytes && t->bytes <= source->bytes && trial.context.device == TM_CPU && one_in(64)) {
+  if (t->bytes && t->bytes <= source->bytes && trial.context.device != TM_CHECK_ONLY &&
+      one_in(64)) {
     t->view.data = source->memory;
     check_rule(false, "out does not overlap the input");
   }
@@ -164,7 +165,7 @@ tensor *output(tm_dtype dtype, list shape, const tensor *source) {
 }
 
 int first_index(const tensor *t) {
-  return t->bytes && !trial.invalid && trial.context.device == TM_CPU ? t->shape.count : -1;
+  return t->bytes && !trial.invalid && trial.context.device != TM_CHECK_ONLY ? t->shape.count : -1;
 }
 
 void next_index(list *index, const tensor *t) {
