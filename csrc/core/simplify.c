@@ -93,16 +93,26 @@ static bool resolve_coords(tm_move *move) {
   return move->coords < before;
 }
 
+/* Whether the innermost axis is contiguous in every operand, and cut only where groups end. */
+static bool is_contiguous(const tm_move *move) {
+  const tm_axis *inner = move->axis;
+  if (move->axes == 0 || inner->coord != TM_PLAIN) return false;
+  if (!inner->stride[TM_CHANNEL] && !tm_is_plain(move, inner)) return false;
+  for (int i = 1; i < move->axes; i++)
+    if (inner->stride[TM_CHANNEL] && move->axis[i].stride[TM_CHANNEL]) return false;
+  return inner->stride[TM_OUT] == move->unit && inner->stride[TM_SOURCE] == move->unit &&
+         (!move->data[TM_FILLER] || inner->stride[TM_FILLER] == move->unit);
+}
+
 /* Recuts the innermost contiguous bytes into the widest elements that every address allows. They
  * come out narrower than the dtype only for complex numbers at half their alignment. */
 static void choose_unit(tm_move *move) {
   tm_axis *inner = move->axis;
-  const bool contiguous = move->axes > 0 && tm_is_plain(move, inner) &&
-                          inner->stride[TM_OUT] == move->unit &&
-                          inner->stride[TM_SOURCE] == move->unit &&
-                          (!move->data[TM_FILLER] || inner->stride[TM_FILLER] == move->unit);
+  const bool contiguous = is_contiguous(move);
+  const int groups = contiguous && inner->stride[TM_CHANNEL] ? move->groups : 0;
   const int64_t bytes = move->unit * (contiguous ? inner->size : 1);
   int64_t bits = bytes;
+  for (int g = 0; g < groups; g++) bits |= move->group[g].end * move->unit;
   for (int operand = TM_OUT; operand <= TM_FILLER; operand++) {
     bits |= tm_address(move->data[operand]);
     for (int i = contiguous; i < move->axes; i++) bits |= move->axis[i].stride[operand];
@@ -112,7 +122,9 @@ static void choose_unit(tm_move *move) {
   if (unit == move->unit) return;
   if (!contiguous) memmove(inner + 1, inner, (size_t)move->axes++ * sizeof *inner);
   *inner = (tm_axis){.size = bytes / unit, .coord = TM_PLAIN, .stride = {unit, unit}};
-  if (move->data[TM_FILLER]) inner->stride[TM_FILLER] = unit;
+  inner->stride[TM_FILLER] = move->data[TM_FILLER] ? unit : 0;
+  inner->stride[TM_CHANNEL] = groups > 0;
+  for (int g = 0; g < groups; g++) move->group[g].end = move->group[g].end * move->unit / unit;
   move->unit = unit;
   if (inner->size == 1) merge_axes(move);
 }
