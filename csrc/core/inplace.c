@@ -273,6 +273,7 @@ static tm_status move_view(job *j, const tm_view *from) {
     const int64_t strip = tm_cpu_slab_strip(j->context, &view, outer);
     if (strip && !j->rehearsal) tm_cpu_slide_slabs(j->context, &view, outer, strip);
     if (strip) return move_last_strip(j, &view, strip);
+    if (!view.wrap) return slide(j, &view, outer); /* a hold's rows would lie far apart */
   }
   const bool peels = !cpu && has_short_rows_in_large_slabs(&view, outer);
   if (!peels) TM_TRY(try_hold(j, &view, outer, false, &done));

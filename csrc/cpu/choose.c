@@ -9,6 +9,8 @@ enum {
   TINY_RUN = 32,
   TINY_PIECE = 14,
   TINY_VARIED_RUN = 4,
+  GROUPED_RUN = 256, /* up to here, groups of LARGE_GROUP bytes go faster one at a time */
+  LARGE_GROUP = 2048,
   SMALL_MOVE = 2048 /* runs up to which any table costs more than it saves */
 };
 
@@ -40,8 +42,34 @@ static bool try_slabs(tm_context *context, tm_move *move, tm_slab_kind kind, tm_
   return true;
 }
 
+/* The axis of the groups, if each of them is a long stretch of the output; or else -1. */
+static int find_large_groups(const tm_context *context, const tm_move *move) {
+  const int64_t least = context->tuning.chunk_bytes > 0 ? TM_WORD : LARGE_GROUP;
+  for (int i = 0; i < move->axes; i++)
+    if (move->axis[i].stride[TM_CHANNEL] &&
+        tm_volume(move, i + 1) * move->unit >= least * move->groups)
+      return i;
+  return -1;
+}
+
+/* Gives each group a move of its own, whose rows then all have one pattern. */
+static tm_status copy_groups(tm_context *context, const tm_move *move, int axis) {
+  for (int64_t g = 0, begin = 0; g < move->groups; begin = move->group[g++].end) {
+    tm_move part = *move;
+    tm_narrow_axis(&part, axis, begin, move->group[g].end - begin);
+    part.axis[axis].stride[TM_CHANNEL] = part.groups = 0;
+    for (int k = 0; k < move->coords; k++) part.coord[k].offset = move->group[g].offset[k];
+    tm_simplify(&part);
+    TM_TRY(tm_launch(context, &part));
+  }
+  return TM_OK;
+}
+
 tm_status tm_cpu_copy(tm_context *context, tm_move *move, tm_runs *runs) {
   const int64_t count = runs->rows * runs->pieces;
+  const int grouped = find_large_groups(context, move);
+  if (grouped >= 0 && wants_table(context, move, count / move->groups, GROUPED_RUN))
+    return copy_groups(context, move, grouped);
   const int64_t tiny = move->groups || move->tables ? TINY_VARIED_RUN
                        : runs->pieces > 1           ? TINY_PIECE
                                                     : TINY_RUN;

@@ -26,7 +26,8 @@ typedef struct {
   bool stream;
   int lanes;
   int windows; /* in every lane; 0 if the columns must go one at a time */
-  int64_t lane_out[MAX_LANES], lane_bytes[MAX_LANES], window[MAX_WINDOWS][MAX_LANES];
+  int64_t lane_out[MAX_LANES], window[MAX_WINDOWS][MAX_LANES];
+  uint64_t lane_mask[MAX_LANES]; /* the bytes that a lane stores */
   _Alignas(CACHE_LINE) lane filled[MAX_LANES], picks[MAX_WINDOWS][MAX_LANES];
 } pattern;
 
@@ -36,14 +37,17 @@ static bool add_lane(pattern *p, const tm_map *map, int64_t col, int64_t count, 
   const int w = p->lanes++;
   const int64_t unit = map->unit;
   const int64_t *source = &p->source[col];
+  const int64_t *out = &p->out[col];
   const int64_t phase = tm_address(map->data[TM_OUT]) + p->out[col];
   uint64_t pending = 0;
   p->lane_out[w] = p->out[col];
-  p->lane_bytes[w] = count * unit;
+  p->lane_mask[w] = 0;
   memset(p->filled[w], 0, LANE_BYTES);
   for (int64_t i = 0; i < count; i++) {
     pending |= (uint64_t)(source[i] >= 0) << i;
-    for (int64_t b = i * unit; source[i] < 0 && b < (i + 1) * unit; b++)
+    const int64_t place = out[i] - *out;
+    p->lane_mask[w] |= ((UINT64_C(1) << unit) - 1) << place;
+    for (int64_t b = place; source[i] < 0 && b < place + unit; b++)
       p->filled[w][b] = ((const uint8_t *)map->fill)[(phase + b) & (TM_WORD - 1)];
   }
   for (int k = 0; k < MAX_WINDOWS; k++) {
@@ -58,10 +62,18 @@ static bool add_lane(pattern *p, const tm_map *map, int64_t col, int64_t count, 
       if (source[i] + unit > start + LANE_BYTES) continue;
       pending &= ~(UINT64_C(1) << i);
       for (int64_t b = 0; b < unit; b++)
-        p->picks[k][w][i * unit + b] = (uint8_t)(source[i] - start + b);
+        p->picks[k][w][out[i] - *out + b] = (uint8_t)(source[i] - start + b);
     }
   }
   return !pending;
+}
+
+/* A lane that is stored under a mask also takes the later columns within its reach. */
+static int64_t end_of_sparse_lane(const pattern *p, const tm_map *map, int64_t begin, int64_t end) {
+  while (end < p->cols && p->out[end] > p->out[end - 1] &&
+         p->out[end] + map->unit <= p->out[begin] + LANE_BYTES)
+    end++;
+  return end;
 }
 
 /* A stretch of the output that is not whole lanes ends with one that overlaps its neighbour. */
@@ -79,6 +91,10 @@ static bool add_lanes(pattern *p, const tm_map *map) {
     count = tm_min(side, end - begin);
     p->shortest = tm_min(p->shortest, (end - begin) * map->unit);
     if (p->shortest < LANE_BYTES && !HAS_MASKS) return false;
+    if (count < side) {
+      end = end_of_sparse_lane(p, map, begin, end);
+      count = end - begin;
+    }
     for (int64_t col = begin; col < end; col += side)
       if (!add_lane(p, map, tm_min(col, end - count), count, last)) return false;
   }
@@ -123,7 +139,7 @@ TM_INLINE void shuffle_row(const pattern *p, int windows, char *to, const char *
     if (whole) {
       store_lanes(to, &p->lane_out[w], value, stream);
     } else {
-      store_bytes(to + p->lane_out[w], value, p->lane_bytes[w]);
+      store_masked(to + p->lane_out[w], value, p->lane_mask[w]);
     }
   }
 }

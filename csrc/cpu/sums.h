@@ -4,6 +4,8 @@
 
 #include "cpu/lines.h"
 
+enum { FEW_CHANNELS = 256 };
+
 /* Returns the sum of a contiguous line. */
 static float sum_line(const char *from, tm_dtype dtype, int64_t length) {
   const term line = make_term(from, dtype, 1, TM_AHEAD_BYTES);
@@ -34,6 +36,23 @@ TM_INLINE void add_channels(float *sums, const char *from, tm_dtype dtype, int64
   for (; c < channels; c++) sums[c] += (float)tm_load_real(from + c * stride, dtype);
 }
 
+/* Adds `count` positions. Few channels would leave vectors half empty, so LANES positions that
+ * follow each other go as one with that many times the channels. */
+static void add_positions(float *sums, const char *from, tm_dtype dtype, const int64_t *step,
+                          int64_t channels, int64_t count) {
+  int64_t done = 0;
+  if (channels <= FEW_CHANNELS && step[1] == tm_dtype_size(dtype) &&
+      step[2] == channels * step[1]) {
+    float wide[LANES * FEW_CHANNELS];
+    memset(wide, 0, (size_t)(LANES * channels) * sizeof *wide);
+    for (; done + LANES <= count; done += LANES)
+      add_channels(wide, from + done * step[2], dtype, step[1], LANES * channels);
+    for (int64_t i = 0; i < LANES; i++)
+      for (int64_t c = 0; c < channels; c++) sums[c] += wide[i * channels + c];
+  }
+  for (; done < count; done++) add_channels(sums, from + done * step[2], dtype, step[1], channels);
+}
+
 static void sums_task(void *argument, int64_t begin, int64_t end) {
   const tm_tensor *out = ((const tm_cpu_job *)argument)->sums;
   const tm_tensor *image = ((const tm_cpu_job *)argument)->image;
@@ -54,8 +73,7 @@ static void sums_task(void *argument, int64_t begin, int64_t end) {
         for (int64_t c = 0; c < channels; c++)
           sums[c] += sum_line(from + c * step[1], dtype, count);
       } else {
-        for (int64_t i = 0; i < count; i++)
-          add_channels(sums, from + i * step[2], dtype, step[1], channels);
+        add_positions(sums, from, dtype, step, channels, count);
       }
     }
   }

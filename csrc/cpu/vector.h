@@ -71,6 +71,16 @@ TM_INLINE vector load_bytes(const char *from, int64_t bytes) {
 #endif
 }
 
+/* Stores the bytes of a register that `mask` has a bit for. */
+TM_INLINE void store_masked(char *to, vector value, uint64_t mask) {
+#if TM_VECTOR == 64
+  _mm512_mask_storeu_epi8(to, mask, (__m512i)value);
+#else
+  for (int i = 0; i < TM_VECTOR; i++)
+    if (mask >> i & 1) to[i] = ((const char *)&value)[i];
+#endif
+}
+
 /* Stores a register's first bytes. */
 TM_INLINE void store_bytes(char *to, vector value, int64_t bytes) {
 #if TM_VECTOR == 64
