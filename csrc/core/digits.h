@@ -21,8 +21,7 @@ typedef struct {
 bool tm_list_digits(tm_digits *digits, const tm_move *move);
 
 /* Moves digits that step within the source's cache lines inwards, so that a line's readers run
- * together. False if they cannot. If `tuned`, small moves act as large ones.
- */
+ * together. False if they cannot. If `tuned`, small moves act as large ones. */
 bool tm_hoist_dense_digits(tm_digits *digits, bool tuned);
 
 /* The plain digit that gives the most repeats, up to `wanted`, and leaves whole slabs; or NULL. */

@@ -1,6 +1,6 @@
 /* The plan of the GPU's gather kernel, where each thread finds its own elements.
  *
- * It is the move again in 32 bits and in fixed places, which takes a tenth of the map's
+ * It is the move again in 32 bits and in fixed places, which takes a fraction of the map's
  * instructions and no tables, so it serves small tensors and very short runs. Narrow elements are
  * still too many to locate one by one: a plain axis is then cut into a few pieces, and a thread
  * repeats its elements in each of them. */
@@ -15,7 +15,7 @@ enum {
   TM_GATHER_GROUPS = 8,
   TM_GATHER_WIDTH = 4, /* elements that a thread locates, unless the move is tiny */
   TM_GATHER_SLAB = TM_MAX_THREADS * TM_GATHER_WIDTH, /* the most elements that a block holds */
-  TM_GATHER_BATCH = 4                                /* repeats that it has in flight */
+  TM_GATHER_BATCH = 4                                /* repeats that a thread has in flight */
 };
 
 /* What an element's digits add up to. Offsets count elements, but for a table's, which is in bytes.

@@ -171,6 +171,7 @@ static tm_status stash(job *j, const tm_view *view, bool back) {
   move.data[back ? TM_SOURCE : TM_OUT] = j->saved;
   if (back) {
     move.source_begin = j->saved;
+    // NOLINTNEXTLINE(clang-analyzer-core.NullPointerArithm): the rehearsal asked for the scratch
     move.source_end = j->saved + bytes;
   }
   tm_simplify(&move);

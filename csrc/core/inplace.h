@@ -1,4 +1,4 @@
-/* Rolls and shifts in place, as a few ordinary moves that the run kernel makes in a safe order. */
+/* Rolls and shifts in place, as a few ordinary moves whose loads and stores keep a safe order. */
 #ifndef TM_CORE_INPLACE_H
 #define TM_CORE_INPLACE_H
 

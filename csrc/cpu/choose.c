@@ -9,7 +9,7 @@ enum {
   TINY_RUN = 32,
   TINY_PIECE = 14,
   TINY_VARIED_RUN = 4,
-  GROUPED_RUN = 256, /* up to here, groups of LARGE_GROUP bytes go faster one at a time */
+  GROUPED_RUN = 256, /* up to here, groups of LARGE_GROUP bytes go one at a time: 69% for 26% */
   LARGE_GROUP = 2048,
   SMALL_MOVE = 2048 /* runs up to which any table costs more than it saves */
 };

@@ -80,8 +80,7 @@ struct Places {
   }
 };
 
-// Samples the later block's elements at an odd spacing, which meets every one of interleaved
-// streams.
+// Samples the later block's elements at an odd spacing, so as to meet all interleaved streams.
 template <class Unit>
 __device__ __forceinline__ void fetch_ahead(const tm_gather &plan) {
   constexpr uint32_t SPACING = 16;
