@@ -19,7 +19,7 @@ import tensormove
 from tensormove import _selfcheck, _timing
 
 _REPEATS = 250
-_ROUNDS = 12
+_ROUNDS = 40
 
 Timer = Callable[[], float]  # seconds per call
 
