@@ -9,6 +9,7 @@ enum {
   SHIFTED_ROW = 512,        /* the longest row that copy_shifted_rows takes */
   SHIFTED_BYTES = 2048,     /* and the most that it takes at once */
   LIBRARY_PART = 256 << 10, /* memcpy was a fifth slower on many megabytes at once */
+  PIECED_ROW = 4096,        /* fetching the output gained up to 15 points on shorter rows */
   PART_BYTES = 1024,        /* of a long run in one errand; 512 gave the same */
   BATCH_BYTES = 2048 /* of short rows in one errand: 8 points over 1024 where they have groups */
 };
@@ -45,7 +46,9 @@ TM_INLINE int flags_of(const tm_cpu_job *job, route way, const run *r, step by) 
   if (job->runs->order != TM_COPY) return source | (way == SOURCE_TO_OUT ? FETCH_TO : 0);
   const bool lines = (tm_address(r->to) | r->bytes | by.to) % CACHE_LINE == 0;
   if (job->stream && (lines || r->bytes >= STREAM_RUN)) return source | STREAM;
-  return source | (job->runs->dense ? 0 : FETCH_TO); /* the hardware foresees a dense output */
+  /* The hardware foresees a dense output, unless short rows are written a piece at a time. */
+  const bool in_order = job->runs->pieces == 1 || job->runs->pitch.size > PIECED_ROW;
+  return source | (job->runs->dense && in_order ? 0 : FETCH_TO);
 }
 
 /* Queues a run in parts that end on the output's cache lines. */
