@@ -15,8 +15,9 @@ When = Literal["never", "static", "always"]
 
 # When Inductor gets the reference, by device and op; "static" means if no size or shift is
 # symbolic. An op that is not listed keeps its kernel. With static shapes on CUDA, Inductor runs
-# these moves at the copy roof and fuses them with their neighbours. It falls far short with
-# symbolic sizes, with shift tables, in place, and on the CPU.
+# these moves near the copy roof and fuses them with their neighbours, which in whole models ties or
+# beats the kernel. It falls far short with symbolic sizes, with shift tables, in place, and on the
+# CPU.
 # The compiler's caches do not see this table: turn them off to try a change.
 DECOMPOSE: dict[str, dict[str, When]] = {
     "cpu": {},
