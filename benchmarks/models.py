@@ -92,24 +92,28 @@ _MODELS: dict[str, Callable[[bool], nn.Module]] = {
 def run(options: Namespace) -> list[Step]:
     print(f"{'ms per step':30}{'batch':>6}{'before':>9}{'after':>9}{'GPU busy':>17}")
     names = [name for name in _MODELS if re.search(options.filter, name)]
-    pairs = [(name, mode) for mode in options.modes for name in names]
-    # Compiling takes minutes, so with a GPU to itself, every model does it at once.
-    rounds = [pairs] if options.device == "cuda" else [[pair] for pair in pairs]
-    return [step for together in rounds for step in _compare(together, options)]
+    # Compiling takes minutes, so on a GPU the models of a mode do it side by side.
+    rounds = [names] if options.device == "cuda" else [[name] for name in names]
+    return [
+        step
+        for mode in options.modes
+        for together in rounds
+        for step in _compare(together, mode, options)
+    ]
 
 
-def _compare(pairs: Sequence[tuple[str, str]], options: Namespace) -> Iterator[Step]:
+def _compare(names: Sequence[str], mode: str, options: Namespace) -> Iterator[Step]:
     """Readies each model in a process of its own, and then times them one at a time."""
     with ExitStack() as stack:
         context = multiprocessing.get_context("spawn")
         workers = {
-            (*pair, ours): stack.enter_context(ProcessPoolExecutor(1, context))
-            for pair in pairs
+            (name, mode, ours): stack.enter_context(ProcessPoolExecutor(1, context))
+            for name in names
             for ours in (False, True)
         }
         jobs = {key: worker.submit(_ready, *key, options) for key, worker in workers.items()}
         ready = {key: job.result() for key, job in jobs.items()}
-        for name, mode in pairs:
+        for name in names:
             keys = [(name, mode, ours) for ours in (False, True)]
             turns = [
                 [workers[key].submit(_time).result() if ready[key] else _UNTIMED for key in keys]
