@@ -156,10 +156,9 @@ def test_a_forced_kernel_runs_on_tiny_tensors(device):
 
 def test_tuning_ends_with_its_block(device):
     tiny = call.roll(data(2, 5, 3), 1, 1)
-    usual = check(tiny, device)
     with pytest.raises(KeyError), _tuning.tuned(kernel="slabs"):
         raise KeyError
-    assert check(tiny, device) == usual
+    assert check(tiny, device) == {"gather" if device == "cuda" else "runs"}
 
 
 @pytest.mark.kernels
