@@ -107,14 +107,14 @@ def _compare(names: Sequence[str], mode: str, options: Namespace) -> Iterator[St
     with ExitStack() as stack:
         context = multiprocessing.get_context("spawn")
         workers = {
-            (name, mode, ours): stack.enter_context(ProcessPoolExecutor(1, context))
+            (name, ours): stack.enter_context(ProcessPoolExecutor(1, context))
             for name in names
             for ours in (False, True)
         }
-        jobs = {key: worker.submit(_ready, *key, options) for key, worker in workers.items()}
+        jobs = {key: worker.submit(_ready, *key, mode, options) for key, worker in workers.items()}
         ready = {key: job.result() for key, job in jobs.items()}
         for name in names:
-            keys = [(name, mode, ours) for ours in (False, True)]
+            keys = [(name, ours) for ours in (False, True)]
             turns = [
                 [workers[key].submit(_time).result() if ready[key] else _UNTIMED for key in keys]
                 for _ in range(_TURNS)
@@ -131,7 +131,7 @@ def _batch(mode: str, options: Namespace) -> int:
     return options.batch or usual
 
 
-def _ready(name: str, mode: str, ours: bool, options: Namespace) -> bool:
+def _ready(name: str, ours: bool, mode: str, options: Namespace) -> bool:
     """Builds this worker's model and takes a first step. False if the plain one cannot compile."""
     global _train
     torch.set_num_threads(options.threads)
