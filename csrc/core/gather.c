@@ -12,13 +12,6 @@ enum {
   AHEAD = 2 << 20     /* bytes that are fetched; 6 MiB gave half the gain */
 };
 
-static tm_quotient make_quotient(int64_t size) {
-  const int shift = size > 1 ? 32 - __builtin_clz((uint32_t)size - 1) : 0;
-  const uint64_t excess = (UINT64_C(1) << shift) - (uint64_t)size;
-  return (tm_quotient){excess ? (uint32_t)((excess << 32) / (uint64_t)size) + 1 : 0,
-                       (uint32_t)shift};
-}
-
 static bool plan_coord(tm_gather *plan, const tm_move *move, int k) {
   const tm_coord *coord = &move->coord[k];
   if (coord->parts > 2 || (coord->extent | coord->period | tm_abs(coord->offset)) > TM_MAX_SUM)
@@ -31,7 +24,7 @@ static bool plan_coord(tm_gather *plan, const tm_move *move, int k) {
   const tm_part *part = &move->part[coord->first_part];
   if (coord->parts > 0) to->weight[0] = (uint32_t)(part[0].stride / move->unit);
   if (coord->parts > 1) {
-    to->by_part = make_quotient(part[0].size);
+    to->by_part = tm_make_divider(part[0].size).small;
     to->weight[1] = (uint32_t)(part[1].stride / move->unit) - (uint32_t)part->size * to->weight[0];
   }
   if (coord->tables) plan->table_coord = (uint8_t)k;
@@ -45,7 +38,7 @@ static void plan_axes(tm_gather *plan, const tm_digits *digits) {
   plan->axes = (uint8_t)digits->count;
   for (int i = 0; i < digits->count; i++) {
     const tm_digit *inner = i ? &digits->digit[i - 1] : &none;
-    plan->axis[i].by_inner = make_quotient(inner->size);
+    plan->axis[i].by_inner = tm_make_divider(inner->size).small;
     for (int s = 0; s < TM_SUMS; s++)
       plan->axis[i].weight[s] =
           (uint32_t)(digits->digit[i].stride[s] - inner->size * inner->stride[s]);

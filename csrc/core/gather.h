@@ -30,21 +30,16 @@ enum {
   TM_SUMS
 };
 
-/* n / size is (n + the high half of n * magic) >> shift, for n below 2^31. */
-typedef struct {
-  uint32_t magic, shift;
-} tm_quotient;
-
 /* Weights multiply the quotient that is left at their axis, and so need no remainders. They make up
  * for what the axis before took too much, modulo 2^32. */
 typedef struct {
-  tm_quotient by_inner;
+  tm_small_divider by_inner;
   uint32_t weight[TM_SUMS];
 } tm_gather_axis;
 
 typedef struct {
   uint32_t limit, offset, period, extent;
-  tm_quotient by_part;
+  tm_small_divider by_part;
   uint32_t weight[2];
 } tm_gather_coord;
 

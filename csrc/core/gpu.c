@@ -33,7 +33,7 @@ static double runs_cost(const tm_move *move, const tm_runs *runs) {
 /* A time is a cost per byte, with the start shared out. A forced kernel takes none. */
 static double time_of(const tm_context *context, const tm_move *move, tm_kernel kernel,
                       double cost) {
-  if (context->tuning.kernel == kernel) return 0;
+  if (context->tuning.kernel == kernel) return isinf(cost) ? cost : 0;
   if (kernel == TM_KERNEL_GATHER) return context->tuning.kernel ? INFINITY : cost;
   /* Memory hides only three quarters of what locating runs costs. */
   const double least =
@@ -43,7 +43,7 @@ static double time_of(const tm_context *context, const tm_move *move, tm_kernel 
 
 static double gather_time(const tm_context *context, tm_gather *gather, const tm_move *move,
                           tm_order order, int64_t slab) {
-  if (!tm_plan_gather(context, gather, move, order, slab)) return INFINITY;
+  if (!tm_plan_gather(context, gather, move, order, slab)) gather->cost = INFINITY;
   return time_of(context, move, TM_KERNEL_GATHER, gather->cost);
 }
 
@@ -72,15 +72,15 @@ bool tm_gpu_try_gather(const tm_context *context, tm_gather *gather, const tm_mo
          time_of(context, move, TM_KERNEL_RUNS, PER_BYTE);
 }
 
-tm_status tm_gpu_copy(tm_context *context, const tm_move *move, tm_runs *runs) {
+tm_status tm_gpu_copy(tm_context *context, const tm_move *move, tm_runs *runs,
+                      const tm_gather *gather) {
   tm_map map;
   tm_tiles tiles;
-  tm_gather gather;
   const double by_runs = time_of(context, move, TM_KERNEL_RUNS, runs_cost(move, runs));
-  const double by_gather = gather_time(context, &gather, move, TM_COPY, 0);
+  const double by_gather = time_of(context, move, TM_KERNEL_GATHER, gather->cost);
   if (prefer_tiles(context, &tiles, &map, move, fmin(by_runs, by_gather)))
     return launch_tiles(context, move, &map, &tiles);
-  return by_gather < by_runs ? tm_launch_gather(context, &gather)
+  return by_gather < by_runs ? tm_launch_gather(context, gather)
                              : tm_launch_runs(context, move, runs);
 }
 

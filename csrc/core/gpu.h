@@ -5,7 +5,8 @@
 #include "core/launch.h"
 
 /* These three also run it. A hold sets `held` if a kernel suits, and a rehearsal does only that. */
-tm_status tm_gpu_copy(tm_context *context, const tm_move *move, tm_runs *runs);
+tm_status tm_gpu_copy(tm_context *context, const tm_move *move, tm_runs *runs,
+                      const tm_gather *gather);
 tm_status tm_gpu_combine(tm_context *context, const tm_move *move);
 tm_status tm_gpu_hold(tm_context *context, const tm_move *move, tm_runs *runs, int64_t slab,
                       bool rehearsal, bool *held);
@@ -13,7 +14,7 @@ tm_status tm_gpu_hold(tm_context *context, const tm_move *move, tm_runs *runs, i
 /* Whether runs are long enough that a hold or a team of them beats a slide of single elements. */
 bool tm_gpu_suits_runs(const tm_context *context, const tm_move *move, const tm_runs *runs);
 
-/* Plans a copy as a gather. False if another kernel might be faster. */
+/* Plans a copy as a gather. False if another kernel might be faster; tm_gpu_copy then decides. */
 bool tm_gpu_try_gather(const tm_context *context, tm_gather *gather, const tm_move *move);
 
 /* Plans a shift in place along one axis, with a filler. False if two passes are faster. */

@@ -65,22 +65,22 @@ static tm_status move_last_strip(job *j, const tm_view *view, int64_t strip) {
   return move_view(j, &rest);
 }
 
-static tm_status hold(job *j, tm_move *move, int64_t slab, bool team, bool *held) {
-  tm_runs runs;
-  tm_plan_runs(j->context, &runs, move);
-  if (team) {
-    *held = tm_gpu_suits_runs(j->context, move, &runs) &&
-            tm_plan_team(j->context, &runs, move, slab, j->processors);
-    if (!*held) return TM_OK;
-    runs.waits.flags = j->flags;
-    if (!j->rehearsal) return tm_launch_runs(j->context, move, &runs);
-    j->flag_bytes = tm_max(j->flag_bytes, 4L * TM_TEAM_FLAGS);
-    return TM_OK;
-  }
+/* These two set `held` if slabs of `slab` bytes suit them. */
+static tm_status hold(job *j, tm_move *move, tm_runs *runs, int64_t slab, bool *held) {
   if (j->context->device == TM_CUDA)
-    return tm_gpu_hold(j->context, move, &runs, slab, j->rehearsal, held);
-  *held = tm_plan_hold(j->context, &runs, move, slab);
-  return *held && !j->rehearsal ? tm_cpu_hold(j->context, move, &runs, slab) : TM_OK;
+    return tm_gpu_hold(j->context, move, runs, slab, j->rehearsal, held);
+  *held = tm_plan_hold(j->context, runs, move, slab);
+  return *held && !j->rehearsal ? tm_cpu_hold(j->context, move, runs, slab) : TM_OK;
+}
+
+static tm_status hold_in_teams(job *j, tm_move *move, tm_runs *runs, int64_t slab, bool *held) {
+  *held = tm_gpu_suits_runs(j->context, move, runs) &&
+          tm_plan_team(j->context, runs, move, slab, j->processors);
+  if (!*held) return TM_OK;
+  runs->waits.flags = j->flags;
+  if (!j->rehearsal) return tm_launch_runs(j->context, move, runs);
+  j->flag_bytes = tm_max(j->flag_bytes, 4L * TM_TEAM_FLAGS);
+  return TM_OK;
 }
 
 /* Holds a slab of the first `inner` axes, the first of them cut into strips of `strip`, and of the
@@ -101,8 +101,10 @@ static tm_status hold_strips(job *j, const tm_view *view, int inner, int64_t str
   for (int i = inner; i < view->axes; i++)
     if (!view->axis[i].offset) tm_view_add_to_move(&move, view, &view->axis[i]);
 
+  tm_runs runs;
   tm_simplify(&move);
-  return hold(j, &move, slab, team, held);
+  tm_plan_runs(j->context, &runs, &move);
+  return (team ? hold_in_teams : hold)(j, &move, &runs, slab, held);
 }
 
 static tm_status try_hold(job *j, const tm_view *view, int outer, bool team, bool *held) {

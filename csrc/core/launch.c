@@ -56,7 +56,7 @@ tm_status tm_launch(tm_context *context, tm_move *move) {
   tm_move rest;
   tm_plan_runs(context, &runs, move);
   if (runs.line * move->unit >= SHORT_ROW || !cut_long_axis(context, move, &rest))
-    return gpu ? tm_gpu_copy(context, move, &runs) : tm_cpu_copy(context, move, &runs);
+    return gpu ? tm_gpu_copy(context, move, &runs, &gather) : tm_cpu_copy(context, move, &runs);
   tm_simplify(move);
   tm_simplify(&rest);
   TM_TRY(tm_launch(context, move));

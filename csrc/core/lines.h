@@ -31,7 +31,7 @@ TM_INLINE tm_bundle tm_bundle_at(const tm_lines *lines, int64_t bundle) {
                             ? bundle * TM_BUNDLE
                             : bundle + tm_divide(bundle, &lines->lanes) * (TM_BUNDLE - 1) * lanes;
   const int left = (int)tm_clamp(lines->length - first, 0, (int64_t)TM_BUNDLE * lanes);
-  const tm_bundle result = {first, tm_divide_small(left + lanes - 1, &lines->lanes)};
+  const tm_bundle result = {first, tm_divide_small(left + lanes - 1, lines->lanes.small)};
   return result;
 }
 

@@ -3,10 +3,11 @@
 #include <string.h>
 
 tm_divider tm_make_divider(int64_t size) {
-  const int shift = size > 1 ? 64 - __builtin_clzll((uint64_t)size - 1) : 0;
-  if ((size & (size - 1)) == 0) return (tm_divider){size, UINT64_C(1) << 63, shift};
-  return (tm_divider){size, (uint64_t)(((__uint128_t)1 << (63 + shift)) / (uint64_t)size) + 1,
-                      shift};
+  const uint32_t shift = size > 1 ? 64 - (uint32_t)__builtin_clzll((uint64_t)size - 1) : 0;
+  if ((size & (size - 1)) == 0) return (tm_divider){size, UINT64_C(1) << 63, {0, shift}};
+  const uint64_t under = (uint64_t)(((__uint128_t)1 << (63 + shift)) / (uint64_t)size);
+  /* The small magic has 33 bits, and its top one is implied. */
+  return (tm_divider){size, under + 1, {(uint32_t)(under >> 31) + 1, shift}};
 }
 
 tm_form tm_add_form(tm_map *map, const tm_part *digits, int count) {

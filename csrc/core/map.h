@@ -6,11 +6,16 @@
 
 #include "core/move.h"
 
-/* Divides any non-negative int64 by multiplying. */
+/* Divides a number below 2^31 by multiplying, in a third of the GPU's instructions for an int64. */
+typedef struct {
+  uint32_t magic, shift;
+} tm_small_divider;
+
+/* Divides any non-negative int64. */
 typedef struct {
   int64_t size;
   uint64_t magic;
-  int shift;
+  tm_small_divider small;
 } tm_divider;
 
 /* A sum over the digits of a mixed-radix number, each with a weight: cells [begin, end). */
@@ -65,13 +70,16 @@ TM_INLINE int64_t tm_divide(int64_t n, const tm_divider *by) {
 #else
   const uint64_t high = (uint64_t)(((__uint128_t)((uint64_t)n << 1) * by->magic) >> 64);
 #endif
-  return (int64_t)(high >> by->shift);
+  return (int64_t)(high >> by->small.shift);
 }
 
-/* The same for n below 2^31, in a third of the GPU's instructions. */
-TM_INLINE int tm_divide_small(int n, const tm_divider *by) {
-  const uint32_t magic = (uint32_t)((by->magic + 0xffffffffU) >> 32);
-  return (int)((uint64_t)((uint32_t)n << 1) * magic >> 32 >> by->shift);
+TM_INLINE int tm_divide_small(int n, tm_small_divider by) {
+#ifdef __CUDA_ARCH__
+  const uint32_t high = __umulhi(n, by.magic);
+#else
+  const uint32_t high = (uint32_t)((uint64_t)n * by.magic >> 32);
+#endif
+  return (int)((uint64_t)(high + (uint32_t)n) >> by.shift);
 }
 
 TM_INLINE int64_t tm_evaluate(const tm_map *map, tm_form form, int64_t n) {

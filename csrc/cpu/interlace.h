@@ -29,7 +29,7 @@ TM_INLINE floats load_tap(const char *from, int64_t at, int64_t ahead, tm_dtype 
   if (!from) return (floats){0};
   prefetch(from, at + ahead);
   if (!part) return load_floats(from + at, dtype);
-  const vector bytes = load_bytes(from + at, part);
+  const vector bytes = load_masked(from + at, first_bytes(part));
   return load_floats((const char *)&bytes, dtype);
 }
 
@@ -57,7 +57,7 @@ TM_INLINE void blend_vectors(tm_dtype dtype, const tm_job *job, blend *b, int64_
       vector bytes = {0};
       store_value(part ? (char *)&bytes : out, dtype, gain * (near * first + far * second),
                   !part && in.stream);
-      if (part) store_bytes(out, bytes, part);
+      if (part) store_masked(out, bytes, first_bytes(part));
       if (!in.saved) continue;
       const floats saved =
           load_tap(in.saved, row * row_stride[TM_SAVED] + at, in.saved_ahead, dtype, part);

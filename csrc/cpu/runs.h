@@ -127,8 +127,7 @@ static void copy_shifted_rows(mover *m, int64_t row, int64_t count) {
   const int64_t to_stride = stride[TM_OUT];
   const bool wide = table->table.wide;
   for (int64_t i = 0; i < count; i++) {
-    const char *at = entry + i * entry_stride;
-    int64_t shift = wide ? *(const int64_t *)at : *(const int32_t *)at;
+    int64_t shift = tm_table_entry(entry + i * entry_stride, wide);
     if (wraps && (uint64_t)shift + (uint64_t)size > 2 * (uint64_t)size) shift %= size;
     shift = tm_clamp(shift, -size, size);
     copy_bytes(to + i * to_stride, laid + (3 * i + 1) * bytes + shift * step_bytes, bytes, false);

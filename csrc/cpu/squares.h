@@ -73,7 +73,7 @@ TM_INLINE void transpose_band(char *to, const int64_t *offsets, int64_t count, i
     if (bytes == CACHE_LINE) {
       copy_line(to + offsets[i], (const char *)row, stream);
     } else if (HAS_MASKS) {
-      store_bytes(to + offsets[i], row[0], bytes);
+      store_masked(to + offsets[i], row[0], first_bytes(bytes));
     } else {
       copy_short(to + offsets[i], (const char *)row, bytes);
     }

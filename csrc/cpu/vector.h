@@ -58,37 +58,24 @@ TM_INLINE vector pick_bytes(vector value, vector bytes, vector picks) {
 #endif
 }
 
-enum { HAS_MASKS = TM_VECTOR == 64 }; /* whether load_bytes and store_bytes are fast */
+/* Loads and stores of the bytes that a mask has a bit for; a load zeros the others. HAS_MASKS
+ * guards every use. */
+enum { HAS_MASKS = TM_VECTOR == 64 };
 
-/* Loads a register's first bytes, and zeros the others. */
-TM_INLINE vector load_bytes(const char *from, int64_t bytes) {
+TM_INLINE uint64_t first_bytes(int64_t bytes) { return ~UINT64_C(0) >> (64 - bytes); }
+
 #if TM_VECTOR == 64
-  return (vector)_mm512_maskz_loadu_epi8(_bzhi_u64(~UINT64_C(0), (unsigned)bytes), from);
-#else
-  vector value = {0};
-  memcpy(&value, from, (size_t)bytes);
-  return value;
-#endif
+TM_INLINE vector load_masked(const char *from, uint64_t mask) {
+  return (vector)_mm512_maskz_loadu_epi8(mask, from);
 }
 
-/* Stores the bytes of a register that `mask` has a bit for. */
 TM_INLINE void store_masked(char *to, vector value, uint64_t mask) {
-#if TM_VECTOR == 64
   _mm512_mask_storeu_epi8(to, mask, (__m512i)value);
-#else
-  for (int i = 0; i < TM_VECTOR; i++)
-    if (mask >> i & 1) to[i] = ((const char *)&value)[i];
-#endif
 }
-
-/* Stores a register's first bytes. */
-TM_INLINE void store_bytes(char *to, vector value, int64_t bytes) {
-#if TM_VECTOR == 64
-  _mm512_mask_storeu_epi8(to, _bzhi_u64(~UINT64_C(0), (unsigned)bytes), (__m512i)value);
 #else
-  memcpy(to, &value, (size_t)bytes);
+#define load_masked(from, mask) ((void)(from), (void)(mask), (vector){0})
+#define store_masked(to, value, mask) ((void)(to), (void)(value), (void)(mask))
 #endif
-}
 
 /* Stores past the cache, which saves reading the line first. `to` is aligned. */
 TM_INLINE void stream_vector(char *to, vector value) {

@@ -135,7 +135,7 @@ __device__ __forceinline__ const Run *find_owner(const tm_runs *plan, const Chun
                                                  const Run *table, int position) {
   const int row = position < chunk.second_row
                       ? 0
-                      : 1 + tm_divide_small(position - chunk.second_row, &plan->pitch);
+                      : 1 + tm_divide_small(position - chunk.second_row, plan->pitch.small);
   const Run *run = &table[position < chunk.end ? row * plan->pieces : chunk.runs];
   while (run->end <= position) run++;
   return run->begin <= position && position + TM_WORD <= run->end ? run : &table[chunk.runs];

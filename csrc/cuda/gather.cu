@@ -6,10 +6,6 @@
 namespace tensormove {
 namespace {
 
-__device__ __forceinline__ uint32_t divide(uint32_t n, const tm_quotient &by) {
-  return (__umulhi(n, by.magic) + n) >> by.shift;
-}
-
 // Loops over the plan are outermost, so that the elements share their tests and constants.
 template <int WIDTH>
 struct Places {
@@ -17,12 +13,13 @@ struct Places {
   bool inside[WIDTH];
 
   __device__ __forceinline__ Places(const tm_gather &plan, const uint32_t (&index)[WIDTH]) {
-    uint32_t left[WIDTH];
+    int left[WIDTH];
 #pragma unroll
     for (int a = 0; a < TM_GATHER_AXES; a++) {
 #pragma unroll
       for (int e = 0; e < WIDTH; e++) {
-        left[e] = a ? divide(left[e], plan.axis[a].by_inner) : min(index[e], plan.count - 1);
+        left[e] = a ? tm_divide_small(left[e], plan.axis[a].by_inner)
+                    : static_cast<int>(min(index[e], plan.count - 1));
         inside[e] = true;
 #pragma unroll
         for (int s = 0; s < TM_SUMS; s++) sum[e][s] += left[e] * plan.axis[a].weight[s];
@@ -63,7 +60,8 @@ struct Places {
     if (!coord.weight[1]) return;
 #pragma unroll
     for (int e = 0; e < WIDTH; e++)
-      sum[e][TM_SUM_SOURCE] += divide(value[e], coord.by_part) * coord.weight[1];
+      sum[e][TM_SUM_SOURCE] +=
+          tm_divide_small(static_cast<int>(value[e]), coord.by_part) * coord.weight[1];
   }
 
   __device__ __forceinline__ void add_table(const tm_gather &plan, const tm_gather_coord &coord,

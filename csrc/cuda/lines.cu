@@ -34,7 +34,7 @@ __global__ void __launch_bounds__(THREADS)
   const int64_t first = begin - first_row * plan->bundles.size;
   const int second_row = static_cast<int>(tm_min(plan->bundles.size - first, BLOCK_BUNDLES));
   const auto bundle_at = [&](int i) {
-    const int later = tm_divide_small(max(i - second_row, 0), &plan->bundles);
+    const int later = tm_divide_small(max(i - second_row, 0), plan->bundles.small);
     const int64_t number =
         i < second_row ? first + i : i - second_row - later * static_cast<int>(plan->bundles.size);
     return Bundle<KIND>(map, plan, &table[i < second_row ? 0 : later + 1], nullptr, number);

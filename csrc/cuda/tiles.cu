@@ -19,7 +19,7 @@ struct Tile {
   const tm_tiles *plan;
 
   __device__ int spread(int slot) const {
-    return slot + tm_divide_small(slot, &plan->segment) * plan->gap;
+    return slot + tm_divide_small(slot, plan->segment.small) * plan->gap;
   }
   __device__ const char *at(int slot) const { return data + spread(slot); }
   __device__ bool has_word(int slot) const { return slot % TM_WORD == 0; }
@@ -30,7 +30,7 @@ struct Tile {
 
   // A word at any slot from -15 on, which may span a gap.
   __device__ Word any_word(int slot) const {
-    const int segments = tm_divide_small(max(slot, 0), &plan->segment);
+    const int segments = tm_divide_small(max(slot, 0), plan->segment.small);
     const int first = slot & ~3;
     const int room = (segments + 1) * static_cast<int>(plan->segment.size) - first;
     const char *start = data + first + segments * plan->gap;
@@ -70,7 +70,7 @@ __device__ __forceinline__ Sum evaluate(const tm_map *map, tm_form form, int n) 
   const tm_cell *cell = &map->cell[form.begin];
 #pragma unroll 1
   for (int i = form.begin; i < form.end - 1; i++, cell++) {
-    const int above = tm_divide_small(n, &cell->digit.radix);
+    const int above = tm_divide_small(n, cell->digit.radix.small);
     sum += (n - above * static_cast<int>(cell->digit.radix.size)) *
            static_cast<Sum>(cell->digit.weight);
     n = above;
@@ -85,7 +85,7 @@ __device__ __forceinline__ void locate_turn(Turn *turn, const tm_map *map, const
 #pragma unroll 1
   for (int i = plan->grid.begin; i < plan->grid.end; i++) {
     const auto &digit = map->cell[i].digit;
-    const int above = tm_divide_small(number, &digit.radix);
+    const int above = tm_divide_small(number, digit.radix.small);
     const int64_t index =
         tm_min((number - above * static_cast<int>(digit.radix.size)) * digit.weight, digit.last);
     plain += i < plan->first_varying ? index : 0;
@@ -104,7 +104,7 @@ __device__ __forceinline__ void fill_tables(const tm_map *map, const tm_tiles *p
   const int depth = static_cast<int>(plan->depth.size);
 #pragma unroll 1
   for (int i = thread; i < plan->row_step * depth; i += THREADS) {
-    const int first = tm_divide_small(i, &plan->depth);
+    const int first = tm_divide_small(i, plan->depth.small);
     const int row = first + (i - first * depth) * plan->row_step;
     tables.row_source[i] = tables.row_slot[i] = -1;
     if (row >= plan->rows) continue;
@@ -141,7 +141,7 @@ struct Column {
 
   __device__ __forceinline__ Column(const tm_map *map, const tm_tiles *plan, const Tile &tile) {
     const int thread = static_cast<int>(threadIdx.x);
-    const int first_row = tm_divide_small(thread, &plan->gangs);
+    const int first_row = tm_divide_small(thread, plan->gangs.small);
     first_entry = first_row < plan->row_step ? first_row * static_cast<int>(plan->depth.size) : -1;
     col = (thread - first_row * static_cast<int>(plan->gangs.size)) * GANG;
 #pragma unroll
@@ -222,14 +222,14 @@ struct AsWords {
     if (plan->aligned) {
 #pragma unroll 2
       for (int i = static_cast<int>(threadIdx.x); i < count; i += THREADS) {
-        const int line = tm_divide_small(i, &plan->words);
+        const int line = tm_divide_small(i, plan->words.small);
         store_word(to + lines[line] + (i - line * words) * TM_WORD, tables.tile.word(i * TM_WORD));
       }
       return;
     }
 #pragma unroll 1
     for (int i = static_cast<int>(threadIdx.x); i < count; i += THREADS) {
-      const int line = tm_divide_small(i, &plan->words);
+      const int line = tm_divide_small(i, plan->words.small);
       char *out = to + lines[line];
       const int start =
           (i - line * words) * TM_WORD - (static_cast<int>(tm_address(out)) & (TM_WORD - 1));
@@ -253,7 +253,7 @@ struct AsBundles {
 #pragma unroll 1
     for (int i = 2 * static_cast<int>(threadIdx.x); i < plan->line_count * bundles;
          i += 2 * THREADS) {
-      const int line = tm_divide_small(i, &plan->lines.bundles);
+      const int line = tm_divide_small(i, plan->lines.bundles.small);
       prefetch(map->data[TM_RESIDUAL] + base.offset[TM_RESIDUAL] +
                static_cast<const Line *>(tables.lines)[line].offset[TM_RESIDUAL] +
                min((i - line * bundles) * TM_BUNDLE, length - 1) * plan->lines.stride[TM_RESIDUAL]);
@@ -269,7 +269,7 @@ struct AsBundles {
     const int step = static_cast<int>(plan->lines.lanes.size) * SIZE;
 #pragma unroll 1
     for (int i = static_cast<int>(threadIdx.x); i < plan->line_count * bundles; i += THREADS) {
-      const int line = tm_divide_small(i, &plan->lines.bundles);
+      const int line = tm_divide_small(i, plan->lines.bundles.small);
       const Bundle<KIND> bundle(map, &plan->lines, static_cast<const Line *>(tables.lines) + line,
                                 &base, i - line * bundles);
       const int slot = line * plan->line_bytes + static_cast<int>(bundle.place.first) * SIZE;

@@ -54,8 +54,9 @@ __device__ __forceinline__ void wait_for_readers(const tm_waits *waits, int64_t 
 __device__ __forceinline__ void wait_for_team(const tm_runs *plan, uint32_t turn,
                                               uint32_t loaded_bit) {
   if (threadIdx.x == 0) {
-    uint32_t *counter = plan->waits.flags +
-                        tm_divide_small(static_cast<int>(blockIdx.x), &plan->team) * COUNTER_STRIDE;
+    uint32_t *counter =
+        plan->waits.flags +
+        tm_divide_small(static_cast<int>(blockIdx.x), plan->team.small) * COUNTER_STRIDE;
     const uint32_t goal = (turn + 1) * static_cast<uint32_t>(plan->team.size);
     atomicAdd(counter + (loaded_bit & plan->first), 1); // `first` is 0, unknown to the compiler
     while (*static_cast<volatile uint32_t *>(counter) < goal) __nanosleep(POLL_NANOSECONDS);

@@ -25,14 +25,10 @@ tm_status tm_cuda_processors(tm_context *context, int *count) {
   return TM_OK;
 }
 
-static uint32_t divide(uint32_t n, tm_quotient by) {
-  return ((uint32_t)((uint64_t)n * by.magic >> 32) + n) >> by.shift;
-}
-
 /* Adds up an element's digits and coordinates. False if it is filled. */
 static bool locate(const tm_gather *plan, uint32_t index, uint32_t *sum) {
   for (int a = 0; a < plan->axes; a++) {
-    index = divide(index, plan->axis[a].by_inner);
+    index = tm_divide_small((int)index, plan->axis[a].by_inner);
     for (int s = 0; s < TM_SUMS; s++) sum[s] += index * plan->axis[a].weight[s];
   }
   for (int k = 0; k < plan->coords; k++) {
@@ -49,7 +45,7 @@ static bool locate(const tm_gather *plan, uint32_t index, uint32_t *sum) {
     if (sum[TM_SUM_POSITION + k] >= coord->limit || value < 0 || value >= coord->extent)
       return false;
     sum[TM_SUM_SOURCE] += (uint32_t)value * coord->weight[0] +
-                          divide((uint32_t)value, coord->by_part) * coord->weight[1];
+                          tm_divide_small((int)value, coord->by_part) * coord->weight[1];
   }
   return true;
 }
