@@ -23,6 +23,7 @@ from support.layouts import channels_last, guarded, stepped
 from tensormove import _tuning
 
 BF16, U8 = torch.bfloat16, torch.uint8
+SMALL_LIMITS = [{"chunk_bytes": 256}, {"chunk_bytes": 128, "scratch_bytes": 1024}]
 
 FITTING = {
     "runs-rolled-image": call.roll(data(4, 28, 28, 96, dtype=BF16), (-3, -3), (1, 2)),
@@ -58,12 +59,18 @@ FITTING_ON_CUDA = {
     ),
     "runs-unaligned-rows": call.roll(data(16384, 4099, dtype=U8), 37, 1),
     "runs-residual": FITTING["runs-residual"],
-    "tiles-transposition": call.spatial2seqlen(data(16, 160, 32, 32, dtype=BF16)),
+    "squares-transposition": call.spatial2seqlen(data(16, 160, 32, 32, dtype=BF16)),
+    "squares-residual": call.seqlen2spatial(
+        floats(2, 1024, 100), floats(100), floats(2, 100, 32, 32)
+    ),
+    "tiles-transposition": call.spatial2seqlen(data(16, 160, 33, 33, dtype=BF16)),
     "tiles-residual": FITTING["tiles-residual"],
     "tiles-scale": call.window_merge(
         floats(640, 8, 8, 3), (64, 64), 4, residual=floats(10, 64, 64, 3), scale=floats(10)
     ),
     "tiles-in-place": call.roll_(data(800, 334, 65, dtype=U8), (46, -2), (1, 2)),
+    "slide-ragged-strips": call.shift_(data(5, 97, 97, 97, dtype=BF16), 4, 1),
+    "hold-in-two-rounds": call.roll_(data(200, 44_101, dtype=U8), 39_617, 1),
     "slide-strided": call.shift_(stepped(data(110_000, 21)), 3, 0),
     "interlace-clips": FITTING["interlace-clips"],
 }
@@ -87,6 +94,27 @@ def test_the_fitting_cuda_kernel_is_chosen(case):
 @pytest.mark.parametrize("case", FITTING)
 def test_every_kernel_serves_every_case(case, device):
     check(FITTING[case], device, every_kernel(device))
+
+
+@needs_cuda
+@pytest.mark.kernels
+@pytest.mark.parametrize(("channels", "length"), [(16, 16), (48, 80), (128, 192), (80, 1024)])
+def test_squares_on_cuda(channels, length):
+    image, tokens = (3, channels, length), (3, length, channels)
+    cases = [call.spatial2seqlen(data(*image, dtype=dtype)) for dtype in (U8, BF16, torch.float32)]
+    for dtype in BF16, torch.float16, torch.float32:
+        x = floats(*tokens, dtype=dtype)
+        cases.append(call.seqlen2spatial(x, floats(channels), size=(length,)))
+        cases.append(call.seqlen2spatial(x, None, floats(*image, dtype=dtype)))
+        cases.append(call.seqlen2spatial(x, floats(channels, dtype=dtype), floats(*image)))
+    for case in cases:
+        assert check(case, "cuda", [{"kernel": "squares"}]) == {"squares"}
+
+
+@pytest.mark.parametrize("amount", [1201, -1500, 1699])
+def test_short_rows_roll_along_with_blocks(amount, device):
+    case = call.roll_(data(4001, 5, dtype=BF16), (amount, 2), (0, 1))
+    check(case, device, in_place_tunings(device, SMALL_LIMITS))
 
 
 def test_a_row_too_long_to_hold_slides(device):
@@ -151,7 +179,7 @@ def test_short_rows_along_one_long_axis(amount, device):
 
 def test_a_forced_kernel_runs_on_tiny_tensors(device):
     for tuning in every_kernel(device)[1:]:
-        assert check(call.spatial2seqlen(data(2, 5, 3)), device, [tuning]) == {tuning["kernel"]}
+        assert check(call.spatial2seqlen(data(2, 8, 4)), device, [tuning]) == {tuning["kernel"]}
 
 
 def test_tuning_ends_with_its_block(device):
@@ -178,9 +206,6 @@ def test_unaligned_ends_of_the_storage(dtype, device):
         check(call.roll(x, (1, 7), (0, 1)), device, every_kernel(device))
         check(call.shift(x, -5, 1, out=x.but(offset=5)), device, every_kernel(device))
         check(call.roll_(x, 7, 1), device, in_place_tunings(device, []))
-
-
-SMALL_LIMITS = [{"chunk_bytes": 256}, {"chunk_bytes": 128, "scratch_bytes": 1024}]
 
 
 @pytest.mark.kernels

@@ -58,8 +58,12 @@ BATCHED = {
     "runs-fill": ("runs", (101, 10_007), lambda ops, x: ops.shift(x, (3, -777), (1, 2), 9)),
     "slabs": ("slabs", (36, 150, 190), lambda ops, x: ops.pixel_shuffle(x, 2)),
     "tiles": ("tiles", (333, 55, 57), lambda ops, x: ops.spatial2seqlen(x)),
+    "squares": ("squares", (336, 48, 57), lambda ops, x: ops.spatial2seqlen(x)),
     "hold": ("hold", (1009, 1013), lambda ops, x: ops.roll_(x, 37, 2)),
 }
+
+
+STAND_INS = {("slabs", "cuda"): "gather", ("squares", "cpu"): "tiles"}
 
 
 @pytest.mark.parametrize("case", BATCHED)
@@ -68,12 +72,10 @@ def test_many_samples(case, limit, side, device):
     _require(limit * (1 if kernel == "hold" else 2), device)
     period = torch.randint(256, (PERIOD, *shape), dtype=torch.uint8)
     x = _repeated(period.to(device), _count(limit, side, math.prod(shape)))
-    if (kernel, device) == ("slabs", "cuda"):
-        kernel = "gather"
+    kernel = STAND_INS.get((kernel, device), kernel)
     with _tuning.tuned(kernel=None if kernel == "hold" else kernel) as ran:
         result = run(tensormove, x)
-        # It counts in 32 bits, and leaves larger tensors to the others.
-        assert (kernel in ran()) == (kernel != "gather" or x.numel() < 2**30)
+        assert kernel in ran()
     _assert_repeats(result, run(oracle, period).to(device))
 
 

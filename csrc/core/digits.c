@@ -31,7 +31,12 @@ bool tm_list_digits(tm_digits *digits, const tm_move *move) {
       if (most[s] > TM_MAX_SUM) return false;
     }
   }
-  return (move->source_end - move->source_begin) >> log_unit <= TM_MAX_SUM;
+  for (const tm_coord *coord = move->coord; coord < move->coord + move->coords; coord++) {
+    const tm_part *part = &move->part[coord->first_part];
+    for (int p = 0; p < coord->parts; p++)
+      most[TM_SUM_SOURCE] += (part[p].size - 1) * (part[p].stride >> log_unit);
+  }
+  return most[TM_SUM_SOURCE] <= TM_MAX_SUM;
 }
 
 static int64_t bytes_below(const tm_digits *digits, int end) {

@@ -9,7 +9,7 @@ enum {
   THREADS = 128,      /* 1 to 3 points faster than 256 */
   TINY = 1 << 17,     /* up to so many elements, threads take one each */
   FULL_GPU = 1 << 19, /* elements that repeating must leave */
-  AHEAD = 2 << 20     /* bytes that are fetched; 6 MiB gave half the gain */
+  AHEAD = 1 << 20     /* bytes that are fetched; three times as many lost the gain */
 };
 
 static bool plan_coord(tm_gather *plan, const tm_move *move, int k) {
@@ -105,11 +105,15 @@ static void plan_work(tm_gather *plan, tm_digits *digits, const tm_move *move, i
   plan->chunk = fit_chunk(plan, slab, tuned_chunk ? tm_min(tuned_chunk, chunk) : chunk);
 }
 
-/* Narrow loads keep too few bytes in flight: fetching ahead takes single bytes from 80% of the roof
- * to 95%. But where they are scattered and their stores narrow too, the L1 is busy enough. */
+/* A block's loads wait for its locating, and narrow ones keep too few bytes in flight: fetching
+ * ahead takes words from 97% of the roof to 99%, and single bytes from 80% to 95%. But where loads
+ * are scattered, or repeated with narrow stores, the L1 is busy enough. */
 static void plan_fetching(tm_gather *plan, double scatter, bool tuned) {
-  if (!is_narrow(plan) || plan->order == TM_SLIDE || (!plan->packed && scatter > 2)) return;
-  plan->ahead = tuned ? 1 : AHEAD / plan->unit / plan->repeats / plan->chunk;
+  const bool narrow_stores =
+      plan->order == TM_COPY && plan->repeats > 1 && !plan->packed && plan->unit > 1;
+  if (narrow_stores || scatter > (plan->packed ? 4 : 2)) return;
+  const int ahead = is_narrow(plan) ? 2 * AHEAD : AHEAD;
+  plan->ahead = tuned ? 1 : ahead / plan->unit / plan->repeats / plan->chunk;
 }
 
 /* The most of what instructions, memory and scattered reads allow. Like locating_cost, its numbers

@@ -13,9 +13,8 @@ enum {
 };
 
 enum { FEW_RUNS = 4096 }; /* up to here, planning tiles costs more than it saves */
-enum { SECTOR = 32 };
 
-static const double SLID_GATHER = 1.5; /* its chunks are small, so it waits more than runs do */
+enum { FAR_SLIDE = 1 << 20 }; /* bytes from which a chunk's readers are done before it starts */
 
 static double bytes_of(const tm_move *move) {
   return (double)tm_volume(move, move->axes) * move->unit;
@@ -62,6 +61,17 @@ static tm_status launch_tiles(tm_context *context, const tm_move *move, const tm
   return TM_ON_CUDA(context, tm_cuda_tiles(context, map, tiles, move->arithmetic));
 }
 
+static bool prefer_squares(const tm_context *context, tm_squares *squares, tm_map *map,
+                           const tm_move *move) {
+  const tm_kernel forced = context->tuning.kernel;
+  return (!forced || forced == TM_KERNEL_SQUARES) && tm_plan_squares(squares, map, move, forced);
+}
+
+static tm_status launch_squares(tm_context *context, const tm_map *map, const tm_squares *squares) {
+  context->kernels |= TM_KERNEL_SQUARES;
+  return TM_ON_CUDA(context, tm_cuda_squares(context, map, squares));
+}
+
 tm_status tm_launch_gather(tm_context *context, const tm_gather *gather) {
   context->kernels |= TM_KERNEL_GATHER | (gather->order ? tm_kernel_of(gather->order) : 0);
   return TM_ON_CUDA(context, tm_cuda_gather(context, gather));
@@ -76,6 +86,8 @@ tm_status tm_gpu_copy(tm_context *context, const tm_move *move, tm_runs *runs,
                       const tm_gather *gather) {
   tm_map map;
   tm_tiles tiles;
+  tm_squares squares;
+  if (prefer_squares(context, &squares, &map, move)) return launch_squares(context, &map, &squares);
   const double by_runs = time_of(context, move, TM_KERNEL_RUNS, runs_cost(move, runs));
   const double by_gather = time_of(context, move, TM_KERNEL_GATHER, gather->cost);
   if (prefer_tiles(context, &tiles, &map, move, fmin(by_runs, by_gather)))
@@ -87,6 +99,8 @@ tm_status tm_gpu_copy(tm_context *context, const tm_move *move, tm_runs *runs,
 tm_status tm_gpu_combine(tm_context *context, const tm_move *move) {
   tm_map map;
   tm_tiles tiles;
+  tm_squares squares;
+  if (prefer_squares(context, &squares, &map, move)) return launch_squares(context, &map, &squares);
   tm_lines lines;
   int order[TM_AXIS_ROOM] = {0};
   tm_plan_lines(&lines, move, 0);
@@ -149,14 +163,17 @@ bool tm_gpu_try_filler(const tm_context *context, tm_gather *gather, const tm_mo
   while (move->axis[axes - 1].coord == TM_PLAIN) axes++;
   const int64_t slab = tm_volume(move, axes) * move->unit;
   /* A second pass would read and write at least a sector of each slab. */
-  const double apart = TM_FREE_COST * (1 + 2 * SECTOR / (double)slab) + 1;
+  const double apart = TM_FREE_COST * (1 + 2 * TM_GPU_SECTOR / (double)slab) + 1;
   return gather_time(context, gather, move, TM_HOLD, slab) <
          time_of(context, move, TM_KERNEL_RUNS, apart);
 }
 
 bool tm_gpu_try_slide(const tm_context *context, tm_gather *gather, const tm_move *move,
                       const tm_runs *runs) {
-  if (SLID_GATHER * gather_time(context, gather, move, TM_SLIDE, 0) >=
+  /* Its chunks are small, so it waits more than runs do, unless there is nothing to wait for. */
+  const bool far = runs->waits.nearest >= FAR_SLIDE && 2 * move->unit >= TM_WORD;
+  const double waiting = far ? 0.9 : move->unit == TM_WORD ? 1.1 : 1.5;
+  if (waiting * gather_time(context, gather, move, TM_SLIDE, 0) >=
       time_of(context, move, TM_KERNEL_RUNS, runs_cost(move, runs)))
     return false;
   gather->waits = runs->waits;

@@ -8,8 +8,8 @@
  *           other. A roll first saves the piece that wraps, in batches that fit the scratch.
  *   peel    Several axes move and that piece is too big, or on the GPU their rows are too short:
  *           the outermost one goes alone.
- *   blocks  One axis moves and that piece is too big: roll whole blocks of the shift's length by
- *           one, which leaves a shorter roll, as in Euclid's algorithm. At most two passes.
+ *   blocks  That piece is too big even then: roll whole blocks of the shift's length by one, which
+ *           leaves a shorter roll, as in Euclid's algorithm. About two passes at most.
  */
 #include "core/inplace.h"
 
@@ -22,6 +22,7 @@ enum {
   BOUNCE_BYTES = 8 << 20, /* two trips through the L2 take no longer than starting a team */
   LARGE_TEAM = 3 << 19,   /* bytes from which a slide gained 8 points on a team, */
   LITTLE_WRAP = 32,       /* if at most this part of them wraps */
+  SOME_WRAP = 8,          /* the same against ragged strips, on which it gained up to 23 */
   PEELED_ROW = 56,        /* bytes; runs of these cost more than a second pass */
   MIN_STRIP = 256         /* contiguous bytes below which cutting the innermost axis wastes time */
 };
@@ -233,6 +234,13 @@ static tm_status roll_blocks(job *j, tm_view *view, int outer) {
   tm_view_narrow(&blocks, outer, axis.offset > 0 ? 0 : left, axis.size - left);
   tm_view_split_blocks(&blocks, outer, length);
   TM_TRY(move_view(j, &blocks));
+  if (left) { /* what the blocks left out has yet to move along the inner axes */
+    tm_view_copy(&blocks, view);
+    tm_view_narrow(&blocks, outer, axis.offset > 0 ? axis.size - left : 0, left);
+    blocks.axis[outer].offset = 0;
+    TM_TRY(move_view(j, &blocks));
+  }
+  for (int i = 0; i < outer; i++) view->axis[i].offset = 0;
   tm_view_narrow(view, outer, axis.offset > 0 ? axis.size - left - length : 0, left + length);
   return move_view(j, view);
 }
@@ -264,6 +272,42 @@ static bool has_short_rows_in_large_slabs(const tm_view *view, int outer) {
          elements > TM_GATHER_SLAB;
 }
 
+/* The bytes that wrap along `outer`. */
+static int64_t wrapped_bytes(const tm_view *view, int outer) {
+  const tm_view_axis *axis = &view->axis[outer];
+  return view->wrap ? tm_bytes_below(view, view->axes) / axis->size * tm_abs(axis->offset) : 0;
+}
+
+/* Whether a hold would cut strips that end inside a GPU's sectors, while a slide saves little. */
+static bool has_ragged_strips(const tm_view *view, int outer) {
+  return !view->twin && !view->axis[0].offset && tm_bytes_below(view, outer + 1) > TM_MAX_CHUNK &&
+         (view->axis[outer].stride | tm_address(view->data)) % TM_GPU_SECTOR &&
+         wrapped_bytes(view, outer) <= tm_bytes_below(view, view->axes) / SOME_WRAP;
+}
+
+/* Slides a roll, or cuts it into parts that can. */
+static tm_status roll_large(job *j, tm_view *view, int outer, bool short_rows) {
+  const int64_t length = tm_abs(view->axis[outer].offset);
+  const int64_t row = tm_bytes_below(view, outer);
+  const int64_t wrapped = wrapped_bytes(view, outer);
+  const bool alone = tm_outermost_moved(view, outer) < 0;
+  /* Peeling would leave the outermost axis to blocks, which can take the others along. */
+  const bool long_wrap = length * tm_min(row, j->min_strip) > j->save_limit;
+  if (short_rows && !long_wrap) return peel(j, view, outer);
+  /* Blocks cut into strips whose wrapped piece stays in a CPU thread's cache. */
+  if (j->context->device == TM_CPU && alone && length > 1 && length * row > TM_SLIDE_BYTES)
+    return roll_blocks(j, view, outer);
+  if (wrapped <= j->save_limit) {
+    TM_TRY(stash_wrapped(j, view, outer, false));
+    TM_TRY(slide(j, view, outer));
+    return stash_wrapped(j, view, outer, true);
+  }
+  bool done = false;
+  TM_TRY(try_batches(j, view, wrapped, &done));
+  if (done) return TM_OK;
+  return alone || long_wrap ? roll_blocks(j, view, outer) : peel(j, view, outer);
+}
+
 static tm_status move_view(job *j, const tm_view *from) {
   tm_view view;
   tm_view_normalize(&view, from);
@@ -271,16 +315,18 @@ static tm_status move_view(job *j, const tm_view *from) {
   if (outer < 0) return TM_OK;
   bool done = false;
   const bool cpu = j->context->device == TM_CPU;
-  if (cpu && tm_bytes_below(&view, outer + 1) > WHOLE_SLAB * tm_chunk_target(j->context)) {
+  const int64_t slab = tm_bytes_below(&view, outer + 1);
+  if (cpu && slab > WHOLE_SLAB * tm_chunk_target(j->context)) {
     if (view.twin) return move_twins_apart(j, &view, outer);
     const int64_t strip = tm_cpu_slab_strip(j->context, &view, outer);
     if (strip && !j->rehearsal) tm_cpu_slide_slabs(j->context, &view, outer, strip);
     if (strip) return move_last_strip(j, &view, strip);
     if (!view.wrap) return slide(j, &view, outer); /* a hold's rows would lie far apart */
   }
-  const bool peels = !cpu && has_short_rows_in_large_slabs(&view, outer);
-  if (!peels) TM_TRY(try_hold(j, &view, outer, false, &done));
-  if (!done && view.wrap) TM_TRY(try_hold_blocks(j, &view, &done));
+  const bool short_rows = !cpu && has_short_rows_in_large_slabs(&view, outer);
+  const bool ragged = !cpu && has_ragged_strips(&view, outer);
+  if (!short_rows && !ragged) TM_TRY(try_hold(j, &view, outer, false, &done));
+  if (!done && !ragged && view.wrap) TM_TRY(try_hold_blocks(j, &view, &done));
   if (done) return TM_OK;
   if (view.twin) return move_twins_apart(j, &view, outer);
   const int64_t bytes = tm_bytes_below(&view, view.axes);
@@ -288,27 +334,12 @@ static tm_status move_view(job *j, const tm_view *from) {
     TM_TRY(stash(j, &view, false));
     return stash(j, &view, true);
   }
-  const int64_t length = tm_abs(view.axis[outer].offset);
-  const int64_t wrapped = bytes / view.axis[outer].size * length;
-  const bool alone = tm_outermost_moved(&view, outer) < 0;
-  if (peels) return peel(j, &view, outer);
-  const bool slides_well =
-      tm_bytes_below(&view, outer + 1) >= LARGE_TEAM && wrapped <= bytes / LITTLE_WRAP;
-  if (!cpu && !slides_well) TM_TRY(try_hold(j, &view, outer, true, &done));
+  const bool slides_well = slab >= LARGE_TEAM && wrapped_bytes(&view, outer) <= bytes / LITTLE_WRAP;
+  if (!cpu && !short_rows && !ragged && !slides_well)
+    TM_TRY(try_hold(j, &view, outer, true, &done));
   if (done) return TM_OK;
-  if (!view.wrap) return slide(j, &view, outer);
-
-  /* Blocks cut into strips whose wrapped piece stays in a CPU thread's cache. */
-  if (cpu && alone && length > 1 && length * tm_bytes_below(&view, outer) > TM_SLIDE_BYTES)
-    return roll_blocks(j, &view, outer);
-  if (wrapped <= j->save_limit) {
-    TM_TRY(stash_wrapped(j, &view, outer, false));
-    TM_TRY(slide(j, &view, outer));
-    return stash_wrapped(j, &view, outer, true);
-  }
-  TM_TRY(try_batches(j, &view, wrapped, &done));
-  if (done) return TM_OK;
-  return alone ? roll_blocks(j, &view, outer) : peel(j, &view, outer);
+  if (view.wrap) return roll_large(j, &view, outer, short_rows);
+  return short_rows ? peel(j, &view, outer) : slide(j, &view, outer);
 }
 
 /* Adds one to the offset of the flat number in the axes from `first` on, which is a roll of that

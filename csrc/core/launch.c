@@ -1,4 +1,5 @@
 /* Sends a move to its device. */
+#include "core/digits.h"
 #include "core/gpu.h"
 
 enum { SHORT_ROW = 128, LONG_AXIS = 1 << 14 };
@@ -46,6 +47,20 @@ static bool cut_long_axis(const tm_context *context, tm_move *move, tm_move *res
   return true;
 }
 
+/* The same for a move that has too many elements to gather, if its outermost axis is plain. */
+static bool halve(const tm_context *context, tm_move *move, tm_move *rest) {
+  const tm_kernel forced = context->tuning.kernel;
+  const int outer = move->axes - 1;
+  if (tm_volume(move, move->axes) <= TM_MAX_SUM || (forced && forced != TM_KERNEL_GATHER) ||
+      !tm_is_plain(move, &move->axis[outer]))
+    return false;
+  const int64_t size = move->axis[outer].size;
+  *rest = *move;
+  tm_narrow_axis(rest, outer, size / 2, size - size / 2);
+  tm_narrow_axis(move, outer, 0, size / 2);
+  return true;
+}
+
 tm_status tm_launch(tm_context *context, tm_move *move) {
   if (context->device == TM_CHECK_ONLY) return TM_OK;
   const bool gpu = context->device == TM_CUDA;
@@ -55,7 +70,9 @@ tm_status tm_launch(tm_context *context, tm_move *move) {
   tm_runs runs;
   tm_move rest;
   tm_plan_runs(context, &runs, move);
-  if (runs.line * move->unit >= SHORT_ROW || !cut_long_axis(context, move, &rest))
+  const bool cut = (gpu && halve(context, move, &rest)) ||
+                   (runs.line * move->unit < SHORT_ROW && cut_long_axis(context, move, &rest));
+  if (!cut)
     return gpu ? tm_gpu_copy(context, move, &runs, &gather) : tm_cpu_copy(context, move, &runs);
   tm_simplify(move);
   tm_simplify(&rest);

@@ -5,6 +5,7 @@
 #include "core/gather.h"
 #include "core/interlace.h"
 #include "core/runs.h"
+#include "core/squares.h"
 #include "core/tiles.h"
 #include "core/view.h"
 
@@ -41,6 +42,7 @@ tm_status tm_cuda_gather(tm_context *context, const tm_gather *gather);
 tm_status tm_cuda_processors(tm_context *context, int *count);
 tm_status tm_cuda_runs(tm_context *context, const tm_map *map, const tm_runs *runs);
 tm_status tm_cuda_lines(tm_context *context, const tm_map *map, const tm_lines *lines);
+tm_status tm_cuda_squares(tm_context *context, const tm_map *map, const tm_squares *squares);
 tm_status tm_cuda_tiles(tm_context *context, const tm_map *map, const tm_tiles *tiles,
                         bool arithmetic);
 tm_status tm_cuda_interlace(tm_context *context, const tm_map *map, const tm_taps *taps);

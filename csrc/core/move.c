@@ -189,3 +189,9 @@ void tm_split_axis(tm_move *move, int axis, int64_t inner) {
   outer->weight *= inner;
   for (int s = 0; s < TM_STRIDES; s++) outer->stride[s] *= inner;
 }
+
+void tm_place_axis(tm_move *move, int axis, int place) {
+  const tm_axis taken = move->axis[axis];
+  memmove(&move->axis[place + 1], &move->axis[place], (size_t)(axis - place) * sizeof taken);
+  move->axis[place] = taken;
+}

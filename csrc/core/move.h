@@ -97,6 +97,11 @@ tm_axis *tm_add_coord_axis(tm_move *move, int64_t size, int64_t out_stride, int6
 tm_axis *tm_add_shifted_axis(tm_move *move, int64_t size, int64_t out_stride, int64_t source_stride,
                              int64_t offset, bool wrap);
 
+/* Bytes in an element of the source. */
+TM_INLINE int tm_source_unit(const tm_move *move) {
+  return move->arithmetic ? tm_dtype_size(move->dtype[TM_SOURCE]) : move->unit;
+}
+
 /* The coordinates that stepping the axis changes, through their position, a table or a group. */
 unsigned tm_affected(const tm_move *move, const tm_axis *axis);
 
@@ -136,6 +141,9 @@ void tm_narrow_axis(tm_move *move, int axis, int64_t begin, int64_t size);
 
 /* Splits an axis into one of size `inner`, which divides it, and a new one just outside. */
 void tm_split_axis(tm_move *move, int axis, int64_t inner);
+
+/* Takes an axis further in, past those from `place` on. */
+void tm_place_axis(tm_move *move, int axis, int place);
 
 /* Puts the axes in the output's memory order. */
 void tm_sort_axes(tm_move *move);

@@ -8,6 +8,7 @@ enum {
   /* A slide takes a chunk of 24 KiB in two rounds: 15 points over a team's settings. */
   SLIDE_CHUNKS = 3,
   SLIDE_ROUNDS = 2,
+  LARGE_HOLD = 16 << 10,       /* above this, two rounds fit more blocks: up to 30 points */
   MAX_WAITING_CHUNK = 47 << 10 /* keeps the parked words and the runs within 48 KiB */
 };
 
@@ -91,6 +92,7 @@ bool tm_plan_hold(const tm_context *context, tm_runs *runs, const tm_move *move,
   runs->order = TM_HOLD;
   runs->lead = 0;
   set_chunk(runs, bytes * tm_max(slabs, 1));
+  if (runs->chunk > LARGE_HOLD && 2 * threads < TM_MAX_THREADS) runs->rounds = 2;
   return true;
 }
 

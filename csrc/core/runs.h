@@ -15,6 +15,7 @@ enum {
   TM_TEAM_FLAGS = 32 << 10,
   TM_MAX_THREADS = 1024,
   TM_GPU_LINE = 128,     /* bytes in a cache line */
+  TM_GPU_SECTOR = 32,    /* and the least that memory reads or writes */
   TM_FREE_COST = 8,      /* instructions for each byte that a GPU runs while it waits for memory */
   TM_MAX_SLIDE = 1 << 18 /* chunks in one sliding launch, each with a 4-byte flag */
 };

@@ -11,12 +11,10 @@ void tm_sort_axes(tm_move *move) {
     move->axis[high] = axis;
   }
   for (int i = 1; i < move->axes; i++) {
-    for (tm_axis *a = &move->axis[i]; a > move->axis; a--) {
-      if (a[-1].stride[TM_OUT] <= a->stride[TM_OUT]) break;
-      const tm_axis axis = a[-1];
-      a[-1] = *a;
-      *a = axis;
-    }
+    int place = i;
+    while (place > 0 && move->axis[place - 1].stride[TM_OUT] > move->axis[i].stride[TM_OUT])
+      place--;
+    if (place < i) tm_place_axis(move, i, place);
   }
 }
 

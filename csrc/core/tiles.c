@@ -367,7 +367,7 @@ bool tm_plan_tiles(const tm_context *context, tm_tiles *tiles, tm_map *map, cons
   if (move->data[TM_SCALE] && tm_may_fill(move)) return false;
 
   box b = {.move = move};
-  b.unit = move->arithmetic ? tm_dtype_size(move->dtype[TM_SOURCE]) : move->unit;
+  b.unit = tm_source_unit(move);
   for (int i = 0; i < move->axes; i++) b.out_order[i] = i;
   tm_source_order(move, b.source_order);
 

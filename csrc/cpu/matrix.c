@@ -25,10 +25,6 @@ typedef uint64_t axis_set;
 
 static bool has(axis_set set, int axis) { return set >> axis & 1; }
 
-static int source_unit(const tm_move *move) {
-  return move->arithmetic ? tm_dtype_size(move->dtype[TM_SOURCE]) : move->unit;
-}
-
 /* Adds every axis that shares a coordinate with one in the set. */
 static axis_set close_set(const tm_move *move, axis_set set) {
   for (axis_set before = 0; before != set;) {
@@ -140,8 +136,9 @@ static columns choose_columns(const tm_move *move, tm_slab_kind kind, int64_t ta
 
 /* Starts the plan of a move whose columns are the axes in `cols`. */
 static void start_plan(tm_matrix *matrix, tm_move *move, axis_set cols) {
-  *matrix = (tm_matrix){
-      .col_axes = reorder(move, cols), .unit = source_unit(move), .arithmetic = move->arithmetic};
+  *matrix = (tm_matrix){.col_axes = reorder(move, cols),
+                        .unit = tm_source_unit(move),
+                        .arithmetic = move->arithmetic};
   matrix->cols = tm_volume(move, matrix->col_axes);
   matrix->rows = tm_volume(move, move->axes) / matrix->cols;
   for (int i = 0; i < matrix->col_axes; i++)
@@ -199,7 +196,7 @@ static int64_t tile_side(const tm_matrix *matrix, int64_t count, int64_t other) 
 
 /* The axes that would be a tile's columns, if any. */
 static axis_set tile_columns(const tm_move *move, bool forced) {
-  const int unit = source_unit(move);
+  const int unit = tm_source_unit(move);
   int order[TM_AXIS_ROOM];
   tm_source_order(move, order);
   if (move->axes < 2 || order[0] == 0) return 0;

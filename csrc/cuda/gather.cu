@@ -81,10 +81,12 @@ struct Places {
 // Samples the later block's elements at an odd spacing, so as to meet all interleaved streams.
 template <class Unit>
 __device__ __forceinline__ void fetch_ahead(const tm_gather &plan) {
-  constexpr uint32_t SPACING = 16;
+  constexpr uint32_t SPACING = sizeof(Unit) <= 4 ? 16 : 64 / sizeof(Unit);
   const uint32_t sample = threadIdx.x * SPACING + threadIdx.x % SPACING;
-  const uint32_t index[] = {(blockIdx.x + plan.ahead) * plan.chunk + sample};
-  if (sample >= plan.chunk || index[0] >= plan.count) return;
+  const uint32_t later = blockIdx.x + plan.ahead;
+  const uint32_t index[] = {(plan.waits.descending ? gridDim.x - 1 - later : later) * plan.chunk +
+                            sample};
+  if (sample >= plan.chunk || later >= gridDim.x || index[0] >= plan.count) return;
   const Places<1> place(plan, index);
   const Unit *from = reinterpret_cast<const Unit *>(plan.source) + place.sum[0][TM_SUM_SOURCE];
 #pragma unroll 1
@@ -100,11 +102,11 @@ __global__ void __launch_bounds__(TM_MAX_THREADS)
   constexpr bool MAY_SLIDE = WIDTH == TM_GATHER_WIDTH && BATCH == 1;
   const bool slide = MAY_SLIDE && plan.order == TM_SLIDE;
   __shared__ uint32_t ticket;
+  if (WIDTH > 1 && plan.ahead) fetch_ahead<Unit>(plan);
   if (slide) take_ticket(&plan.waits, &ticket);
   const uint32_t chunk = !slide                  ? blockIdx.x
                          : plan.waits.descending ? gridDim.x - 1 - ticket
                                                  : ticket;
-  if (WIDTH > 1 && sizeof(Unit) * WIDTH <= TM_WORD && plan.ahead) fetch_ahead<Unit>(plan);
   const uint32_t end = min((chunk + 1) * plan.chunk, plan.count);
   uint32_t index[WIDTH];
 #pragma unroll

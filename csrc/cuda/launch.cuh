@@ -72,6 +72,22 @@ tm_status with_unit(int unit, Use use) {
   }
 }
 
+// tm_evaluate for a number below 2^31.
+template <class Sum>
+__device__ __forceinline__ Sum evaluate_small(const tm_map *map, tm_form form, int n) {
+  if (form.begin == form.end) return 0;
+  Sum sum = 0;
+  const tm_cell *cell = &map->cell[form.begin];
+#pragma unroll 1
+  for (int i = form.begin; i < form.end - 1; i++, cell++) {
+    const int above = tm_divide_small(n, cell->digit.radix.small);
+    sum += (n - above * static_cast<int>(cell->digit.radix.size)) *
+           static_cast<Sum>(cell->digit.weight);
+    n = above;
+  }
+  return sum + n * static_cast<Sum>(cell->digit.weight);
+}
+
 // The block's dynamic shared memory.
 __device__ __forceinline__ char *shared_memory() {
   extern __shared__ uint4 memory[];

@@ -62,22 +62,6 @@ struct Tables {
         tile{memory + plan->tile_at, plan} {}
 };
 
-// tm_evaluate for the small numbers within a tile.
-template <class Sum>
-__device__ __forceinline__ Sum evaluate(const tm_map *map, tm_form form, int n) {
-  if (form.begin == form.end) return 0;
-  Sum sum = 0;
-  const tm_cell *cell = &map->cell[form.begin];
-#pragma unroll 1
-  for (int i = form.begin; i < form.end - 1; i++, cell++) {
-    const int above = tm_divide_small(n, cell->digit.radix.small);
-    sum += (n - above * static_cast<int>(cell->digit.radix.size)) *
-           static_cast<Sum>(cell->digit.weight);
-    n = above;
-  }
-  return sum + n * static_cast<Sum>(cell->digit.weight);
-}
-
 __device__ __forceinline__ void locate_turn(Turn *turn, const tm_map *map, const tm_tiles *plan,
                                             int number) {
   int64_t plain = 0;
@@ -108,15 +92,15 @@ __device__ __forceinline__ void fill_tables(const tm_map *map, const tm_tiles *p
     const int row = first + (i - first * depth) * plan->row_step;
     tables.row_source[i] = tables.row_slot[i] = -1;
     if (row >= plan->rows) continue;
-    const int64_t index = evaluate<int64_t>(map, plan->row_index, row);
+    const int64_t index = evaluate_small<int64_t>(map, plan->row_index, row);
     const int64_t source = tm_coords_offset(map, ~plan->col_coords, origin + index);
     if (source >= 0)
       tables.row_source[i] = source + tm_evaluate(map, map->offset[TM_SOURCE], index);
-    tables.row_slot[i] = tables.tile.spread(evaluate<int>(map, plan->row_slot, row));
+    tables.row_slot[i] = tables.tile.spread(evaluate_small<int>(map, plan->row_slot, row));
   }
 #pragma unroll 1
   for (int i = THREADS - 1 - thread; i < plan->line_count; i += THREADS) {
-    const int64_t index = origin + evaluate<int64_t>(map, plan->line_index, i);
+    const int64_t index = origin + evaluate_small<int64_t>(map, plan->line_index, i);
     if (ARITHMETIC) {
       locate_line(static_cast<Line *>(tables.lines) + i, map, index);
     } else {
@@ -146,7 +130,7 @@ struct Column {
     col = (thread - first_row * static_cast<int>(plan->gangs.size)) * GANG;
 #pragma unroll
     for (int i = 0; i < GANG; i++)
-      slot[i] = tile.spread(evaluate<int>(map, plan->col_slot, col + i));
+      slot[i] = tile.spread(evaluate_small<int>(map, plan->col_slot, col + i));
   }
 
   static __device__ __forceinline__ Unit element(const Gang &gang, int i) {
@@ -159,7 +143,7 @@ struct Column {
 
   __device__ __forceinline__ void locate(const tm_map *map, const tm_tiles *plan, int64_t origin) {
     source = tm_source_offset(map, plan->col_coords,
-                              origin + evaluate<int64_t>(map, plan->col_index, col));
+                              origin + evaluate_small<int64_t>(map, plan->col_index, col));
   }
 
   __device__ __forceinline__ void load(const tm_map *map, const tm_tiles *plan,

@@ -100,6 +100,24 @@ tm_status tm_cuda_lines(tm_context *context, const tm_map *map, const tm_lines *
   return skip_work();
 }
 
+tm_status tm_cuda_squares(tm_context *context, const tm_map *map, const tm_squares *squares) {
+  (void)context;
+  assert(squares->count > 0 && map->cells <= TM_FEW_CELLS);
+  if (squares->arithmetic) return skip_work();
+  const int64_t unit = map->unit;
+  for (int number = 0; number < squares->count; number++) {
+    for (int64_t i = 0; i < TM_WORD / unit; i++) {
+      char *row = tm_operand_at(map, TM_OUT, number) + i * squares->row_step[TM_OUT];
+      for (int64_t k = 0; k < TM_WORD / unit; k++) {
+        const char *col = tm_operand_at(map, TM_SOURCE, number) + k * squares->col_step;
+        assert((tm_address(row) | tm_address(col)) % TM_WORD == 0);
+        memcpy(row + k * unit, col + i * unit, (size_t)unit);
+      }
+    }
+  }
+  return TM_OK;
+}
+
 tm_status tm_cuda_tiles(tm_context *context, const tm_map *map, const tm_tiles *tiles,
                         bool arithmetic) {
   (void)context;

@@ -9,7 +9,7 @@
 #include "ranges.h"
 #include "trial.h"
 
-enum { KERNEL_KINDS = 7 };
+enum { KERNEL_KINDS = 8 };
 
 trial_state trial;
 
@@ -94,7 +94,8 @@ void judge(tm_status status) {
 }
 
 void print_totals(void) {
-  static const char *names[] = {"runs", "slabs", "tiles", "hold", "slide", "interlace", "gather"};
+  static const char *names[] = {"runs",  "slabs",     "tiles",  "hold",
+                                "slide", "interlace", "gather", "squares"};
   printf("%ld right (%ld passes on threads), %ld refused;", totals.right, totals.threaded,
          totals.refused);
   for (int kind = 0; kind < KERNEL_KINDS; kind++)
@@ -117,14 +118,14 @@ static void *scratch(void *user, int64_t bytes) {
 }
 
 static void draw_context(void) {
-  static const tm_kernel kernels[] = {TM_KERNEL_NONE, TM_KERNEL_RUNS, TM_KERNEL_SLABS,
-                                      TM_KERNEL_TILES, TM_KERNEL_GATHER};
+  static const tm_kernel kernels[] = {TM_KERNEL_NONE,  TM_KERNEL_RUNS,   TM_KERNEL_SLABS,
+                                      TM_KERNEL_TILES, TM_KERNEL_GATHER, TM_KERNEL_SQUARES};
   tm_tuning *tuning = &trial.context.tuning;
   tuning->isa = (tm_isa)draw(TM_ISA_BASELINE, tm_best_isa());
   const bool gpu = one_in(6); /* the one in gpu.c */
   gpu_left_work_undone = false;
   trial.context.device = gpu ? TM_CUDA : TM_CPU;
-  tuning->kernel = kernels[draw(0, gpu ? 4 : 3)];
+  tuning->kernel = kernels[draw(0, gpu ? 5 : 3)];
   tuning->chunk_bytes = one_in(3) ? 0 : draw(64, 512);
   tuning->scratch_bytes = one_in(2) ? 0 : draw(64, 4096);
   host.threads = one_in(4) ? (int)draw(2, MAX_THREADS) : 1;

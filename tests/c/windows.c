@@ -126,7 +126,10 @@ void try_windows(void) {
 void try_sequences(void) {
   bool to_image = !one_in(3), fused = to_image && !one_in(3);
   trial.op = to_image ? "seqlen2spatial" : "spatial2seqlen";
-  list image = draw_shape((int)draw(3, 5)), tokens = {3, {image.at[0], 1, image.at[1]}};
+  list image = draw_shape((int)draw(3, 5));
+  if (trial.context.tuning.kernel == TM_KERNEL_SQUARES) /* few other shapes are whole words */
+    image = (list){3, {draw(1, 3), 8 * draw(1, 8), 8 * draw(1, 8)}};
+  list tokens = {3, {image.at[0], 1, image.at[1]}};
   for (int i = 2; i < image.count; i++) tokens.at[1] = narrow((wide)tokens.at[1] * image.at[i]);
   /* A square sequence has the shape of its own image, and then the residual counts as one. */
   bool token_residual = one_in(3) && (image.count > 3 || tokens.at[1] != tokens.at[2]);

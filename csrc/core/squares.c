@@ -1,0 +1,60 @@
+#include "core/squares.h"
+
+#include <string.h>
+
+#include "core/runs.h"
+
+/* Neighbouring threads cover about this many bytes of the output, and then of the source. On an
+ * H100, 128 of the output lost 3 points, and 128 to 1024 of the source were within 1. */
+enum { OUT_BYTES = 64, SOURCE_BYTES = 128 };
+
+/* Turns an axis into one of squares of `side` elements, and splits off those that cover `bytes`, or
+ * all of them if that does not divide it. */
+static void deal_axis(tm_move *grid, int index, int64_t side, int64_t side_bytes, int64_t bytes) {
+  tm_axis *axis = &grid->axis[index];
+  axis->size /= side;
+  for (int i = 0; i < TM_OPERANDS; i++) axis->stride[i] *= side;
+  tm_split_axis(grid, index, axis->size * side_bytes % bytes ? axis->size : bytes / side_bytes);
+}
+
+/* Whether every line along one axis is contiguous in the operand, and starts on `bytes`. */
+static bool has_lines(const tm_move *move, tm_operand operand, int axis, int unit, int64_t bytes) {
+  int64_t bits = tm_address(move->data[operand]);
+  for (int i = 0; i < move->axes; i++) bits |= i == axis ? 0 : move->axis[i].stride[operand];
+  return move->axis[axis].stride[operand] == unit && bits % bytes == 0;
+}
+
+bool tm_plan_squares(tm_squares *squares, tm_map *map, const tm_move *move, bool forced) {
+  const int unit = tm_source_unit(move);
+  int order[TM_AXIS_ROOM] = {0};
+  if (move->coords || unit > TM_SQUARE_UNIT) return false;
+  tm_source_order(move, order);
+  const int down = order[0];
+  const int64_t cols = move->arithmetic ? TM_BUNDLE : TM_WORD / unit;
+  const int64_t rows = move->arithmetic ? TM_ARITHMETIC_ROWS : cols;
+  if (down == 0 || move->axis[0].size % cols || move->axis[down].size % rows ||
+      !has_lines(move, TM_OUT, 0, move->unit, TM_WORD) ||
+      !has_lines(move, TM_SOURCE, down, unit, rows * unit))
+    return false;
+  const int64_t count = tm_volume(move, move->axes) / cols / rows;
+  const bool narrow =
+      tm_min(move->axis[0].size * move->unit, move->axis[down].size * unit) < TM_GPU_SECTOR;
+  if (count > INT32_MAX / 2 || (narrow && !forced)) return false;
+
+  *squares = (tm_squares){.count = (int)count,
+                          .arithmetic = move->arithmetic,
+                          .col_step = move->axis[0].stride[TM_SOURCE]};
+  memcpy(squares->row_step, move->axis[down].stride, sizeof squares->row_step);
+  if (move->arithmetic) {
+    tm_plan_line_parts(&squares->lines, move, 1, move->axis[0].size, 0);
+    if (!squares->lines.packed) return false;
+  }
+  tm_move grid = *move;
+  deal_axis(&grid, down, rows, rows * unit, SOURCE_BYTES);
+  deal_axis(&grid, 0, cols, cols * move->unit, OUT_BYTES);
+  /* The inner parts come first, and the source's before an axis that could not be split. */
+  tm_place_axis(&grid, down + 1, grid.axis[1].size > 1);
+  tm_place_axis(&grid, down + 2, 3);
+  tm_compile(map, &grid);
+  return map->cells <= TM_FEW_CELLS;
+}
