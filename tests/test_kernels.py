@@ -100,11 +100,11 @@ def test_every_kernel_serves_every_case(case, device):
 @pytest.mark.kernels
 @pytest.mark.parametrize(("channels", "length"), [(16, 16), (48, 80), (128, 192), (80, 1024)])
 def test_squares_on_cuda(channels, length):
-    image, tokens = (3, channels, length), (3, length, channels)
+    image, tokens = (3, channels, 1, length), (3, length, channels)
     cases = [call.spatial2seqlen(data(*image, dtype=dtype)) for dtype in (U8, BF16, torch.float32)]
     for dtype in BF16, torch.float16, torch.float32:
         x = floats(*tokens, dtype=dtype)
-        cases.append(call.seqlen2spatial(x, floats(channels), size=(length,)))
+        cases.append(call.seqlen2spatial(x, floats(channels), size=(1, length)))
         cases.append(call.seqlen2spatial(x, None, floats(*image, dtype=dtype)))
         cases.append(call.seqlen2spatial(x, floats(channels, dtype=dtype), floats(*image)))
     for case in cases:

@@ -1,9 +1,10 @@
 #include "core/launch.h"
 
 enum {
-  GPU_PIECE = 64,    /* bundles for a warp; four times as many if they are 16-bit */
-  CPU_PIECE = 512,   /* the second tap is still in cache when the next frame reads it */
-  MAX_JOBS = 1 << 17 /* beyond one piece a frame; keeps the products within 2 MiB */
+  GPU_PIECE = 64,        /* bundles for a warp; four times as many if they are 16-bit */
+  CPU_PIECE = 512,       /* the second tap is still in cache when the next frame reads it */
+  LONG_CPU_PIECE = 4096, /* of a longer line: up to 20 points from fewer jumps */
+  MAX_JOBS = 1 << 17     /* beyond one piece a frame; keeps the products within 2 MiB */
 };
 
 tm_status tm_run_interlace(tm_context *context, tm_move *move, tm_taps *taps, bool empty) {
@@ -17,7 +18,9 @@ tm_status tm_run_interlace(tm_context *context, tm_move *move, tm_taps *taps, bo
   tm_plan_lines(&taps->lines, move, bits);
   const int64_t bundles = taps->lines.rows * taps->lines.bundles.size;
   const int64_t frames = empty ? 0 : taps->clips * taps->groups.size * taps->frames.size;
-  int64_t piece = context->device == TM_CUDA ? GPU_PIECE * (move->unit == 2 ? 4 : 1) : CPU_PIECE;
+  int64_t piece = context->device == TM_CUDA             ? GPU_PIECE * (move->unit == 2 ? 4 : 1)
+                  : taps->lines.bundles.size > CPU_PIECE ? LONG_CPU_PIECE
+                                                         : CPU_PIECE;
   if (context->tuning.chunk_bytes > 0) piece = tm_ceil_div(context->tuning.chunk_bytes, TM_WORD);
   if (taps->backward && frames > 0)
     piece *= tm_ceil_div(tm_ceil_div(bundles, piece), tm_max(1, MAX_JOBS / frames));

@@ -4,10 +4,12 @@
 
 #include "cpu/lines.h"
 
+enum { GROUP_BATCH = 8 };
+
 typedef struct {
   char *out;
   const char *tap[2], *saved;     /* NULL where missing */
-  int64_t tap_ahead, saved_ahead; /* to the next frame, which is fetched meanwhile */
+  int64_t tap_ahead, saved_ahead; /* to what is fetched meanwhile */
   bool stream;
   floats vector_sum[2];
   double sum[2];
@@ -23,14 +25,48 @@ static void blend_scalars(const tm_map *map, const tm_job *job, blend *b, const 
   }
 }
 
-/* Loads a vector, or its first `part` bytes unless that is 0. */
-TM_INLINE floats load_tap(const char *from, int64_t at, int64_t ahead, tm_dtype dtype,
-                          int64_t part) {
-  if (!from) return (floats){0};
-  prefetch(from, at + ahead);
-  if (!part) return load_floats(from + at, dtype);
-  const vector bytes = load_masked(from + at, first_bytes(part));
-  return load_floats((const char *)&bytes, dtype);
+/* Loads `count` vectors, or the first `part` bytes of one unless that is 0. */
+TM_INLINE void load_tap(floats *values, int count, const term *t, int64_t at, int64_t part,
+                        bool fetch) {
+  if (!t->at) {
+    for (int v = 0; v < count; v++) values[v] = (floats){0};
+  } else if (part) {
+    if (fetch) prefetch(t->at, t->ahead);
+    const vector bytes = load_masked(t->at, first_bytes(part));
+    *values = load_floats((const char *)&bytes, t->dtype);
+  } else {
+    load_vectors(values, count, t, at, t->dtype, fetch);
+  }
+}
+
+/* The lines of one row. */
+typedef struct {
+  term tap[2], saved;
+  char *out;
+  float factor[2], gain;
+  floats sum[2];
+} frame_row;
+
+/* Blends `count` vectors from element `at` on. Only the lanes in `counted` add to the sums. */
+TM_INLINE void blend_step(frame_row *r, int64_t at, int count, int64_t part, float_bits counted,
+                          bool stream) {
+  const tm_dtype dtype = r->saved.dtype;
+  floats tap[2][UNROLL];
+  floats values[UNROLL];
+  load_tap(tap[0], count, &r->tap[0], at, part, true);
+  load_tap(tap[1], count, &r->tap[1], at, part, true);
+  for (int v = 0; v < count; v++)
+    values[v] = r->gain * (r->factor[0] * tap[0][v] + r->factor[1] * tap[1][v]);
+  vector bytes = {0};
+  store_values(part ? (char *)&bytes : r->out, dtype, values, count, at, !part && stream);
+  if (part) store_masked(r->out, bytes, first_bytes(part));
+  if (!r->saved.at) return;
+  load_tap(values, count, &r->saved, at, part, true);
+  for (int k = 0; k < 2; k++) {
+    floats products = tap[k][0] * values[0];
+    for (int v = 1; v < count; v++) products += tap[k][v] * values[v];
+    r->sum[k] += (floats)((float_bits)products & counted);
+  }
 }
 
 /* Blends `rows` contiguous lines, which are shorter than a vector if and only if `part` has their
@@ -38,36 +74,34 @@ TM_INLINE floats load_tap(const char *from, int64_t at, int64_t ahead, tm_dtype 
  */
 TM_INLINE void blend_vectors(tm_dtype dtype, const tm_job *job, blend *b, int64_t length,
                              int64_t rows, const int64_t *row_stride, int64_t part) {
-  const blend in = *b;
-  const float near = (float)job->factor[0];
-  const float far = (float)job->factor[1];
-  const float gain = (float)job->gain;
-  if (part) length = LANES;
+  frame_row r = {
+      {make_term(b->tap[0], dtype, 1, b->tap_ahead), make_term(b->tap[1], dtype, 1, b->tap_ahead)},
+      make_term(b->saved, dtype, 1, b->saved_ahead),
+      b->out,
+      {(float)job->factor[0], (float)job->factor[1]},
+      (float)job->gain,
+      {b->vector_sum[0], b->vector_sum[1]}};
+  const bool stream = b->stream;
+  const float_bits all = ~(float_bits){0};
   float_bits fresh;
   for (int lane = 0; lane < LANES; lane++) fresh[lane] = -(lane >= (int)(-length & (LANES - 1)));
-  floats near_sum = in.vector_sum[0];
-  floats far_sum = in.vector_sum[1];
-  for (int64_t row = 0; row < rows; row++) {
-    for (int64_t i = 0; i < length; i += LANES) {
-      const int64_t at = tm_min(i, length - LANES) * tm_dtype_size(dtype);
-      const int64_t source = row * row_stride[TM_SOURCE] + at;
-      const floats first = load_tap(in.tap[0], source, in.tap_ahead, dtype, part);
-      const floats second = load_tap(in.tap[1], source, in.tap_ahead, dtype, part);
-      char *out = in.out + row * row_stride[TM_OUT] + at;
-      vector bytes = {0};
-      store_value(part ? (char *)&bytes : out, dtype, gain * (near * first + far * second),
-                  !part && in.stream);
-      if (part) store_masked(out, bytes, first_bytes(part));
-      if (!in.saved) continue;
-      const floats saved =
-          load_tap(in.saved, row * row_stride[TM_SAVED] + at, in.saved_ahead, dtype, part);
-      const float_bits counted = i + LANES > length ? fresh : ~(float_bits){0};
-      near_sum += (floats)((float_bits)(first * saved) & counted);
-      far_sum += (floats)((float_bits)(second * saved) & counted);
+  for (int64_t row = 1;; row++) {
+    if (part) {
+      blend_step(&r, 0, 1, part, all, false);
+    } else {
+      int64_t at = 0;
+      for (; at + (int64_t)UNROLL * LANES <= length; at += (int64_t)UNROLL * LANES)
+        blend_step(&r, at, UNROLL, 0, all, stream);
+      for (; at + LANES <= length; at += LANES) blend_step(&r, at, 1, 0, all, stream);
+      if (at < length) blend_step(&r, length - LANES, 1, 0, fresh, false);
     }
+    if (row == rows) break;
+    r.out += row_stride[TM_OUT];
+    for (int k = 0; k < 2; k++)
+      if (r.tap[k].at) r.tap[k].at += row_stride[TM_SOURCE];
+    if (r.saved.at) r.saved.at += row_stride[TM_SAVED];
   }
-  b->vector_sum[0] = near_sum;
-  b->vector_sum[1] = far_sum;
+  for (int k = 0; k < 2; k++) b->vector_sum[k] = r.sum[k];
 }
 
 TM_INLINE void blend_typed(tm_dtype dtype, const tm_job *job, blend *b, int64_t length,
@@ -163,39 +197,53 @@ TM_INLINE sheet next_sheet(const tm_cpu_job *job, int64_t *bundle, int64_t end) 
   return s;
 }
 
-/* Takes a piece of one group through all frames, fetching each frame's taps during the one before.
- */
-static void blend_piece(const tm_cpu_job *cpu_job, int64_t n, int64_t g, int64_t piece) {
+/* Takes a piece of some neighbouring groups through all frames. Long lines are fetched along
+ * themselves, and short ones during an earlier frame. The groups may share cache lines, so they
+ * take turns within a frame. */
+static void blend_piece(const tm_cpu_job *cpu_job, int64_t n, tm_range groups, int64_t piece) {
   const tm_map *map = cpu_job->map;
   const tm_taps *taps = cpu_job->taps;
   const int64_t frames = taps->frames.size;
-  const int64_t first_job = ((n * taps->groups.size + g) * taps->pieces.size + piece) * frames;
-  const tm_split split = tm_split_offset(map, taps, n, g);
-  const tm_job whole = tm_job_of(taps, split, n, 0, g, piece);
-  double *products = taps->backward ? taps->products + 2 * first_job : NULL;
-  if (products) memset(products, 0, 2 * (size_t)frames * sizeof *products);
+  tm_split splits[GROUP_BATCH];
+  double *products[GROUP_BATCH] = {NULL};
+  for (int64_t g = groups.begin; g < groups.end; g++) {
+    splits[g - groups.begin] = tm_split_offset(map, taps, n, g);
+    if (!taps->backward) continue;
+    const int64_t first_job = ((n * taps->groups.size + g) * taps->pieces.size + piece) * frames;
+    products[g - groups.begin] =
+        memset(taps->products + 2 * first_job, 0, 2 * (size_t)frames * sizeof(double));
+  }
+  const tm_job whole = tm_job_of(taps, *splits, n, 0, groups.begin, piece);
   for (int64_t bundle = whole.begin; bundle < whole.end;) {
     const sheet s = next_sheet(cpu_job, &bundle, whole.end);
-    for (int64_t t = 0; s.length > 0 && t < frames; t++) {
-      const tm_job job = tm_job_of(taps, split, n, t, g, piece);
-      blend b = {.tap_ahead = taps->stride[TM_SOURCE][1], .saved_ahead = taps->stride[TM_SAVED][1]};
-      blend_sheet(map, &job, &b, &s);
-      for (int k = 0; products && k < 2; k++) {
-        for (int lane = 0; lane < LANES; lane++) b.sum[k] += b.vector_sum[k][lane];
-        products[2 * t + k] += b.sum[k];
+    if (s.length <= 0) continue;
+    const int64_t later =
+        tm_ceil_div(LINE_AHEAD, s.length * s.rows * map->unit * (groups.end - groups.begin));
+    for (int64_t t = 0; t < frames; t++) {
+      for (int64_t i = 0; i < groups.end - groups.begin; i++) {
+        const tm_job job = tm_job_of(taps, splits[i], n, t, groups.begin + i, piece);
+        blend b = {.tap_ahead = later * taps->stride[TM_SOURCE][1],
+                   .saved_ahead = later * taps->stride[TM_SAVED][1]};
+        if (s.length * map->unit >= 4L * LINE_AHEAD) b.tap_ahead = b.saved_ahead = LINE_AHEAD;
+        blend_sheet(map, &job, &b, &s);
+        for (int k = 0; products[i] && k < 2; k++) {
+          for (int lane = 0; lane < LANES; lane++) b.sum[k] += b.vector_sum[k][lane];
+          products[i][2 * t + k] += b.sum[k];
+        }
       }
     }
   }
 }
 
-/* An item is a piece of a group. Groups go fastest, since they may share the piece's lines. */
+/* An item is a piece of a group, and groups go fastest. */
 static void interlace_task(void *argument, int64_t begin, int64_t end) {
   const tm_cpu_job *job = argument;
-  for (int64_t item = begin; item < end; item++) {
+  for (int64_t item = begin, count = 0; item < end; item += count) {
     int64_t n = item;
     const int64_t g = tm_next_digit(&n, &job->taps->groups);
     const int64_t piece = tm_next_digit(&n, &job->taps->pieces);
-    blend_piece(job, n, g, piece);
+    count = tm_min(tm_min(end - item, job->taps->groups.size - g), GROUP_BATCH);
+    blend_piece(job, n, (tm_range){g, g + count}, piece);
   }
   if (job->stream) finish_streaming();
 }

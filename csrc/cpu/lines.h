@@ -117,18 +117,21 @@ TM_INLINE void combine_step(char *out, tm_dtype dtype, const term *terms, int64_
 
 /* Every operand is contiguous or constant, and a line has at least LANES. The last vector overlaps
  * its neighbour, which is harmless since no operand is the output. */
-static void combine_vectors(const tm_map *map, const sheet *s) {
+TM_INLINE void combine_typed(const tm_map *map, const sheet *s, tm_dtype dtype, bool alike) {
   term terms[TM_OPERANDS];
 #pragma GCC unroll 4
   for (int i = TM_SOURCE; i < TM_OPERANDS; i++)
     terms[i] =
         make_term(s->first.at[i], map->dtype[i], s->stride[i], i <= TM_RESIDUAL ? s->ahead[i] : 0);
   char *out = s->first.at[TM_OUT];
-  const tm_dtype dtype = map->dtype[TM_OUT];
   const int64_t count = s->length;
   const bool may_stream = s->stream && LANES * map->unit >= TM_WORD && count % LANES == 0 &&
                           (count * map->unit >= STREAM_RUN || count * map->unit % CACHE_LINE == 0);
   for (int64_t row = 1;; row++) {
+    for (int i = TM_SOURCE; alike && i <= TM_RESIDUAL; i++) {
+      terms[i].dtype = dtype;
+      terms[i].varies = true;
+    }
     const bool stream = may_stream && tm_address(out) % TM_WORD == 0;
     int64_t first = 0;
     for (; first + (int64_t)UNROLL * LANES <= count; first += (int64_t)UNROLL * LANES)
@@ -142,6 +145,23 @@ static void combine_vectors(const tm_map *map, const sheet *s) {
       if (terms[i].at && s->row_stride[i])
         terms[i] =
             make_term(terms[i].at + s->row_stride[i], map->dtype[i], s->stride[i], terms[i].ahead);
+  }
+}
+
+/* Most often the large operands have one dtype, which saves deciding on it for every vector. */
+static void combine_vectors(const tm_map *map, const sheet *s) {
+  const tm_dtype dtype = map->dtype[TM_OUT];
+  bool alike = true;
+  for (int i = TM_SOURCE; i <= TM_RESIDUAL; i++)
+    alike &= !s->first.at[i] || (map->dtype[i] == dtype && s->stride[i]);
+  if (!alike) {
+    combine_typed(map, s, dtype, false);
+  } else if (dtype == TM_FLOAT32) {
+    combine_typed(map, s, TM_FLOAT32, true);
+  } else if (dtype == TM_BFLOAT16) {
+    combine_typed(map, s, TM_BFLOAT16, true);
+  } else {
+    combine_typed(map, s, TM_FLOAT16, true);
   }
 }
 

@@ -6,36 +6,29 @@
 
 enum { LINE_VECTORS = CACHE_LINE / TM_VECTOR };
 
-/* In each word, the first (`half` 0) or second (8) halves of a and b, element by element in turn.
- */
-#define ZIP_PICK(i, unit, half)                                                                    \
-  ((half) + (i) / (2 * (unit)) * (unit) + (i) % (unit) + (i) / (unit) % 2 * TM_VECTOR)
-#define ZIP_PICKS(i, unit, half)                                                                   \
-  ZIP_PICK(i, unit, half), ZIP_PICK((i) + 1, unit, half), ZIP_PICK((i) + 2, unit, half),           \
-      ZIP_PICK((i) + 3, unit, half)
-#define ZIP_16(unit, half)                                                                         \
-  ZIP_PICKS(0, unit, half), ZIP_PICKS(4, unit, half), ZIP_PICKS(8, unit, half),                    \
-      ZIP_PICKS(12, unit, half)
-#define ZIP_32(unit, half) ZIP_16(unit, half), ZIP_16(unit, (half) + 16)
-#define ZIP_64(unit, half) ZIP_32(unit, half), ZIP_32(unit, (half) + 32)
-#define ZIP_OF(width) ZIP_##width
-#define ZIP_ALL(width, unit, half) ZIP_OF(width)(unit, half)
-#ifdef __clang__
-#define ZIP(a, b, unit, half) __builtin_shufflevector(a, b, ZIP_ALL(TM_VECTOR, unit, half))
+/* In each word, the first halves of a and b and then the second, element by element in turn. */
+#if TM_VECTOR == 64
+#define ZIP(bits, lanes)                                                                           \
+  (vector) _mm512_unpacklo_epi##bits((__m512i)a, (__m512i)b),                                      \
+      (vector)_mm512_unpackhi_epi##bits((__m512i)a, (__m512i)b)
+#elif TM_VECTOR == 32
+#define ZIP(bits, lanes)                                                                           \
+  (vector) _mm256_unpacklo_epi##bits((__m256i)a, (__m256i)b),                                      \
+      (vector)_mm256_unpackhi_epi##bits((__m256i)a, (__m256i)b)
+#elif defined(__aarch64__)
+#define ZIP(bits, lanes)                                                                           \
+  (vector) vzip1q_u##bits((uint##bits##x##lanes##_t)a, (uint##bits##x##lanes##_t)b),               \
+      (vector)vzip2q_u##bits((uint##bits##x##lanes##_t)a, (uint##bits##x##lanes##_t)b)
 #else
-#define ZIP(a, b, unit, half) __builtin_shuffle(a, b, (vector){ZIP_ALL(TM_VECTOR, unit, half)})
+#define ZIP(bits, lanes)                                                                           \
+  (vector) _mm_unpacklo_epi##bits((__m128i)a, (__m128i)b),                                         \
+      (vector)_mm_unpackhi_epi##bits((__m128i)a, (__m128i)b)
 #endif
 
 TM_INLINE void zip(vector *pair, vector a, vector b, int unit) {
-  if (unit == 1) {
-    pair[0] = ZIP(a, b, 1, 0), pair[1] = ZIP(a, b, 1, 8);
-  } else if (unit == 2) {
-    pair[0] = ZIP(a, b, 2, 0), pair[1] = ZIP(a, b, 2, 8);
-  } else if (unit == 4) {
-    pair[0] = ZIP(a, b, 4, 0), pair[1] = ZIP(a, b, 4, 8);
-  } else {
-    pair[0] = ZIP(a, b, 8, 0), pair[1] = ZIP(a, b, 8, 8);
-  }
+  const vector zipped[] = {ZIP(8, 16), ZIP(16, 8), ZIP(32, 4), ZIP(64, 2)};
+  for (int half = 0; half < 2; half++)
+    pair[half] = zipped[2 * __builtin_ctz((unsigned)unit) + half];
 }
 
 /* Takes one word from each of TM_VECTOR / unit lines that follow each other, and gives a register
@@ -70,6 +63,7 @@ TM_INLINE void transpose_band(char *to, const int64_t *offsets, int64_t count, i
     if (i == count) return;
     vector row[LINE_VECTORS];
     for (int v = 0; v < LINE_VECTORS; v++) row[v] = rows[v][i];
+    if (!stream) prefetch(to, offsets[i] + 4L * CACHE_LINE);
     if (bytes == CACHE_LINE) {
       copy_line(to + offsets[i], (const char *)row, stream);
     } else if (HAS_MASKS) {

@@ -7,7 +7,7 @@
 #include "cpu/lines.h"
 #include "cpu/squares.h"
 
-enum { ROWS_AHEAD = 16 }; /* of the residual and the output; 4 to 32 were within 3 points */
+enum { ROWS_AHEAD = 16 }; /* of the residual; 4 to 32 were within 3 points */
 
 /* Rows that are contiguous in the source, up to a cache line of them, or that are all filled. */
 typedef struct {
@@ -89,39 +89,28 @@ TM_INLINE void move_stripe(target to, const tile *t, stripe s, lookahead *next, 
   }
 }
 
-/* Where an operand's part of a row starts. Rows past the tile's last are the next tile's. */
-TM_INLINE int64_t row_offset(const tm_cpu_job *job, const tile *t, const tile *next, int operand,
-                             int64_t row) {
-  if (row >= t->rows) {
-    row -= t->rows;
-    t = next;
-  }
-  return row < t->rows ? t->row_at[operand][row] + t->first_col * job->cols->stride[operand] : 0;
-}
-
-static void combine_stripe(const tm_cpu_job *job, const tile *t, stripe s, const tile *next,
-                           char *buffer, const int64_t *offsets, int unit) {
+static void combine_stripe(const tm_cpu_job *job, const tile *t, stripe s, char *buffer,
+                           int64_t pitch, int unit) {
   const tm_map *map = job->map;
   int64_t stride[TM_OPERANDS];
+  int64_t row_stride[TM_OPERANDS];
   memcpy(stride, job->cols->stride, sizeof stride);
+  memcpy(row_stride, job->rows->stride, sizeof row_stride);
   stride[TM_SOURCE] = unit;
-  sheet one = {.stride = stride,
-               .row_stride = stride,
-               .length = t->cols,
-               .rows = 1,
-               .stream = job->stream && t->aligned};
-  for (int64_t row = s.first; row < s.first + s.rows; row++) {
+  row_stride[TM_SOURCE] = pitch;
+  sheet rows = {.stride = stride,
+                .row_stride = row_stride,
+                .length = t->cols,
+                .stream = job->stream && t->aligned};
+  for (int64_t row = s.first; row < s.first + s.rows; row += rows.rows) {
+    rows.rows = tm_min(s.first + s.rows - row,
+                       tm_steps_left(job->rows, (t->first_row + row) * job->matrix->cols));
     for (int i = 0; i < TM_OPERANDS; i++)
       if (i != TM_SOURCE && map->data[i])
-        one.first.at[i] = map->data[i] + row_offset(job, t, next, i, row);
-    one.first.at[TM_SOURCE] = buffer + offsets[row - s.first];
-    if (map->data[TM_RESIDUAL])
-      one.ahead[TM_RESIDUAL] = row_offset(job, t, next, TM_RESIDUAL, row + ROWS_AHEAD) -
-                               row_offset(job, t, next, TM_RESIDUAL, row);
-    if (!one.stream && job->stream)
-      fetch_bytes(map->data[TM_OUT], row_offset(job, t, next, TM_OUT, row + ROWS_AHEAD),
-                  t->cols * map->unit);
-    (t->row_at[TM_SOURCE][row] < 0 ? zero_sheet : combine_sheet)(map, &one);
+        rows.first.at[i] = map->data[i] + t->row_at[i][row] + t->first_col * stride[i];
+    rows.first.at[TM_SOURCE] = buffer + (row - s.first) * pitch;
+    rows.ahead[TM_RESIDUAL] = ROWS_AHEAD * row_stride[TM_RESIDUAL];
+    (t->row_at[TM_SOURCE][row] < 0 ? zero_sheet : combine_sheet)(map, &rows);
   }
 }
 
@@ -197,7 +186,7 @@ static void tiles_task(void *argument, int64_t begin, int64_t end) {
                    job->stream && t->aligned};
       if (job->matrix->arithmetic) to = (target){buffer, buffer_rows, false};
       FOR_UNIT(unit, move_stripe(to, t, *s, &ahead, share, map, fill, UNIT));
-      if (job->matrix->arithmetic) combine_stripe(job, t, *s, next, buffer, buffer_rows, unit);
+      if (job->matrix->arithmetic) combine_stripe(job, t, *s, buffer, buffer_rows[1], unit);
     }
   }
   if (job->stream) finish_streaming();
