@@ -98,7 +98,7 @@ tm_status tm_cpu_combine(tm_context *context, tm_move *move) {
 tm_status tm_cpu_hold(tm_context *context, tm_move *move, tm_runs *runs, int64_t slab) {
   tm_move rest;
   bool split = false;
-  if (!runs->dense || !wants_table(context, move, runs->rows * runs->pieces, SHORT_RUN) ||
+  if (!wants_table(context, move, runs->rows * runs->pieces, SHORT_RUN) ||
       !try_slabs(context, move, TM_HELD_SLAB, &rest, &split))
     return tm_launch_runs(context, move, runs);
   context->kernels |= TM_KERNEL_HOLD;

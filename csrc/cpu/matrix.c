@@ -10,6 +10,7 @@ enum {
   MIN_PATTERN = 256, /* bytes of columns that outweigh the step to the next row */
   MIN_ROWS = 8,      /* rows that repay building the pattern */
   MAX_INTERLEAVE = 16,
+  SPARSE = 4,        /* times its bytes that a row in place may span */
   NEAR_BYTES = 1024, /* reading across such gaps in one pass was 1.5 times as fast as in two */
   FEW_STREAMS = 4,   /* slabs interleave so many twice as fast as tiles */
   /* Wide elements from fewer source lines than this gave 50-110% in slabs and 20-40% in tiles. */
@@ -166,6 +167,20 @@ static bool split_share(tm_move *move, columns *c, tm_move *rest) {
   return left;
 }
 
+/* Whether a row's bytes and gaps fit the copy that is made of them, and hold no other row. */
+static bool can_hold(const tm_move *move, const columns *c) {
+  int64_t span = move->unit;
+  int64_t nearest = INT64_MAX;
+  for (int i = 0; i < move->axes; i++) {
+    const int64_t stride = move->axis[i].stride[TM_OUT];
+    const int64_t size = i == c->cut ? c->share : has(c->set, i) ? move->axis[i].size : 1;
+    span += (size - 1) * stride;
+    if (size < move->axis[i].size) nearest = tm_min(nearest, size * stride);
+  }
+  return span < TM_HELD_BYTES && span <= nearest &&
+         span <= SPARSE * count_of(move, c, c->set) * move->unit;
+}
+
 bool tm_plan_cpu_slabs(const tm_context *context, tm_matrix *matrix, tm_move *move,
                        tm_slab_kind kind, tm_move *rest) {
   /* Columns that overflow one pattern take several passes over the source. */
@@ -177,6 +192,7 @@ bool tm_plan_cpu_slabs(const tm_context *context, tm_matrix *matrix, tm_move *mo
     c = choose_columns(move, kind, target);
   const int64_t count = count_of(move, &c, c.set);
   if (!c.set || (kind != TM_ANY_SLAB && count > most)) return false;
+  if (kind == TM_HELD_SLAB && !can_hold(move, &c)) return false;
   if (!context->tuning.kernel && tm_volume(move, move->axes) / count < MIN_ROWS) return false;
 
   const bool split = c.cut >= 0 && split_share(move, &c, rest);

@@ -9,7 +9,8 @@ enum {
   CACHE_LINE = 64,
   TM_PATTERN_COLS = 2048, /* the most columns, and bytes of output, in one table of shuffles */
   TM_PATTERN_BYTES = 4096,
-  TM_TILE_SIDE = 512 /* the most rows or columns in a tile */
+  TM_HELD_BYTES = 8192, /* of rows that are copied at once, to be moved in place */
+  TM_TILE_SIDE = 512    /* the most rows or columns in a tile */
 };
 
 typedef struct {
@@ -25,7 +26,7 @@ typedef struct {
 typedef enum {
   TM_ANY_SLAB,
   TM_SMALL_SLAB, /* one with a single pattern */
-  TM_HELD_SLAB   /* the same in place: a row is contiguous, and has all that it reads */
+  TM_HELD_SLAB   /* the same in place: a row has all that it reads */
 } tm_slab_kind;
 
 /* These reorder the move's axes, or return false, with the move unchanged, if the kernel does not

@@ -9,7 +9,6 @@
 enum {
   MAX_LANES = 5 * TM_PATTERN_BYTES / LANE_BYTES / 4,
   ROW_BATCH = 128,
-  HELD_BYTES = 2 * TM_PATTERN_BYTES,
   MAX_LINES = 128,
   MAX_WINDOWS = TM_VECTOR == 64 ? 16 : 8
 };
@@ -21,7 +20,8 @@ typedef struct {
   int64_t source[TM_PATTERN_COLS], out[TM_PATTERN_COLS];
   int lines;
   int64_t line[MAX_LINES]; /* an offset into each cache line that a row reads */
-  int64_t reach;           /* where the last window ends */
+  int64_t span;            /* where the last column ends in the source */
+  int64_t reach;           /* and the last window */
   int64_t shortest;        /* contiguous bytes of the output */
   bool stream;
   int lanes;
@@ -79,11 +79,11 @@ static int64_t end_of_sparse_lane(const pattern *p, const tm_map *map, int64_t b
 /* A stretch of the output that is not whole lanes ends with one that overlaps its neighbour. */
 static bool add_lanes(pattern *p, const tm_map *map) {
   const int64_t side = LANE_BYTES / map->unit;
-  int64_t high = 0;
+  p->span = 0;
   for (int64_t col = 0; col < p->cols; col++)
-    if (p->source[col] >= 0) high = tm_max(high, p->source[col] + map->unit);
-  if (!high) return false;
-  const int64_t last = tm_max(0, high - LANE_BYTES);
+    if (p->source[col] >= 0) p->span = tm_max(p->span, p->source[col] + map->unit);
+  if (!p->span) return false;
+  const int64_t last = tm_max(0, p->span - LANE_BYTES);
   p->reach = last + LANE_BYTES;
   int64_t count = 0;
   for (int64_t begin = 0, end = 1; begin < p->cols; begin = end++) {
@@ -163,7 +163,7 @@ typedef struct {
   int64_t count, ahead;
   int64_t out[2 * ROW_BATCH], source[2 * ROW_BATCH];
   const char *from, *end;
-  int64_t origin; /* the offset of `from` */
+  const int64_t *at; /* from there */
 } batch;
 
 TM_INLINE void replay_rows(const pattern *p, const tm_map *map, int windows, const batch *b) {
@@ -174,7 +174,7 @@ TM_INLINE void replay_rows(const pattern *p, const tm_map *map, int windows, con
     const int64_t later = b->source[row + b->ahead];
     for (int i = 0; i < p->lines; i++) prefetch(source, later + p->line[i]);
     char *to = out + b->out[row];
-    const int64_t at = b->source[row] - b->origin;
+    const int64_t at = b->at[row];
     if (at < 0 || at > last) {
       copy_row(p, map, to, source && at >= 0 ? b->from + at : NULL);
     } else if (p->stream && tm_address(to) % TM_WORD == 0) {
@@ -204,25 +204,28 @@ static void replay(const pattern *p, const tm_map *map, const batch *b) {
   }
 }
 
-/* In place the rows follow each other, and are read from a copy. */
+/* In place the rows are read from a copy. */
 static void replay_range(const pattern *p, const tm_cpu_job *job, int64_t row, int64_t last) {
   const tm_map *map = job->map;
-  const int64_t bytes = p->cols * map->unit;
-  const int64_t most = job->matrix->in_place ? tm_min(ROW_BATCH, HELD_BYTES / bytes) : ROW_BATCH;
-  _Alignas(CACHE_LINE) char held[HELD_BYTES];
+  const bool in_place = job->matrix->in_place;
+  const int64_t pitch = tm_round_up(p->span + 1, CACHE_LINE);
+  const int64_t most = in_place ? tm_min(ROW_BATCH, TM_HELD_BYTES / pitch) : ROW_BATCH;
+  _Alignas(CACHE_LINE) char held[TM_HELD_BYTES];
+  int64_t held_at[ROW_BATCH];
+  for (int64_t i = 0; in_place && i < most; i++) held_at[i] = i * pitch;
   batch b;
-  b.ahead = tm_min(ROW_BATCH / 2, tm_ceil_div(TM_AHEAD_BYTES, bytes));
-  b.from = job->matrix->in_place ? held : map->data[TM_SOURCE];
-  b.end = job->matrix->in_place ? held + HELD_BYTES : map->source_end;
+  b.ahead = tm_min(ROW_BATCH / 2, tm_ceil_div(TM_AHEAD_BYTES, p->cols * map->unit));
+  b.from = in_place ? held : map->data[TM_SOURCE];
+  b.end = in_place ? held + TM_HELD_BYTES : map->source_end;
+  b.at = in_place ? held_at : b.source;
   for (; row < last; row += most) {
     int64_t *tables[TM_OPERANDS] = {[TM_OUT] = b.out, [TM_SOURCE] = b.source};
     const int64_t known = tm_min(last - row, most + b.ahead);
     b.count = tm_min(known, most);
     tm_walk_offsets(map, job->rows, ~job->matrix->col_coords, row, known, tables);
     for (int64_t i = known; i < known + b.ahead; i++) b.source[i] = 0;
-    b.origin = job->matrix->in_place ? b.source[0] : 0;
-    if (job->matrix->in_place)
-      copy_bytes(held, map->data[TM_SOURCE] + b.origin, b.count * bytes, false);
+    for (int64_t i = 0; in_place && i < b.count; i++)
+      copy_bytes(held + held_at[i], map->data[TM_SOURCE] + b.source[i], p->span, false);
     replay(p, map, &b);
   }
 }
