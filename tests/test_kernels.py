@@ -39,6 +39,8 @@ FITTING = {
     "tiles-residual": call.seqlen2spatial(floats(2, 900, 100), floats(100), floats(2, 100, 30, 30)),
     "hold-rows": call.roll_(data(128, 1024), 37, -1),
     "slabs-in-place": call.roll_(data(4001, 31, dtype=U8), -4, 1),
+    "slabs-strided-in-place": call.shift_(stepped(data(3001, 30, dtype=BF16)), -2, 1),
+    "slabs-new-entries": call.shift_append_(data(4001, 3), data(4001, 1), 1),
     "slabs-short-pieces": call.shift(data(8, 64, 32, 32, dtype=BF16), (3, 3), (2, 3), 1),
     "hold-folds": call.temporal_shift_(channels_last(data(16, 200, 5, 5, dtype=BF16)), 8),
     "interlace-clips": call.temporal_interlace(

@@ -23,6 +23,10 @@ tm_status tm_cpu_copy(tm_context *context, tm_move *move, tm_runs *runs);
 tm_status tm_cpu_combine(tm_context *context, tm_move *move);
 tm_status tm_cpu_hold(tm_context *context, tm_move *move, tm_runs *runs, int64_t slab);
 
+/* Runs a shift in place along one axis, with a filler. False, with nothing written, if two passes
+ * are faster. */
+bool tm_cpu_try_filler(tm_context *context, tm_move *move);
+
 void tm_cpu_runs(tm_context *context, const tm_move *move, const tm_map *map, const tm_runs *runs);
 void tm_cpu_interlace(tm_context *context, const tm_move *move, const tm_map *map,
                       const tm_taps *taps);

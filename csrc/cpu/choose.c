@@ -6,6 +6,7 @@ enum {
    * any pattern, rows in two pieces broke even at 13. Where groups or tables vary the shift, a
    * large pattern is scattered: 8-byte runs gave 75% and shuffles 21%. */
   SHORT_RUN = 80,
+  FILLED_RUN = 256, /* the same where shuffles save a second pass */
   TINY_RUN = 32,
   TINY_PIECE = 14,
   TINY_VARIED_RUN = 4,
@@ -106,4 +107,19 @@ tm_status tm_cpu_hold(tm_context *context, tm_move *move, tm_runs *runs, int64_t
   tm_plan_runs(context, runs, &rest);
   tm_plan_hold(context, runs, &rest, slab);
   return tm_launch_runs(context, &rest, runs);
+}
+
+bool tm_cpu_try_filler(tm_context *context, tm_move *move) {
+  tm_runs runs;
+  tm_move rest;
+  tm_matrix parts[2];
+  tm_plan_runs(context, &runs, move);
+  if (!wants_table(context, move, runs.rows * runs.pieces, FILLED_RUN) ||
+      !tm_plan_cpu_slabs(context, &parts[0], move, TM_HELD_SLAB, &rest) ||
+      (parts[0].split && !tm_plan_cpu_slabs(context, &parts[1], &rest, TM_LEAST_SLAB, NULL)))
+    return false;
+  context->kernels |= TM_KERNEL_HOLD;
+  tm_cpu_matrix(context, move, &parts[0], TM_KERNEL_SLABS);
+  if (parts[0].split) tm_cpu_matrix(context, &rest, &parts[1], TM_KERNEL_SLABS);
+  return true;
 }

@@ -116,7 +116,7 @@ static columns choose_columns(const tm_move *move, tm_slab_kind kind, int64_t ta
   columns c = {.cut = -1};
   int64_t stretch = move->unit;
   int first = 0;
-  for (int i = 0; kind == TM_HELD_SLAB && i < move->axes; i++)
+  for (int i = 0; kind >= TM_HELD_SLAB && i < move->axes; i++)
     if (!tm_is_plain(move, &move->axis[i])) first = i + 1;
   c.set = ((axis_set)1 << first) - 1;
   stretch *= tm_volume(move, first);
@@ -170,14 +170,16 @@ static bool split_share(tm_move *move, columns *c, tm_move *rest) {
 /* Whether a row's bytes and gaps fit the copy that is made of them, and hold no other row. */
 static bool can_hold(const tm_move *move, const columns *c) {
   int64_t span = move->unit;
+  int64_t filler = move->unit;
   int64_t nearest = INT64_MAX;
   for (int i = 0; i < move->axes; i++) {
     const int64_t stride = move->axis[i].stride[TM_OUT];
     const int64_t size = i == c->cut ? c->share : has(c->set, i) ? move->axis[i].size : 1;
     span += (size - 1) * stride;
+    filler += (size - 1) * move->axis[i].stride[TM_FILLER];
     if (size < move->axis[i].size) nearest = tm_min(nearest, size * stride);
   }
-  return span < TM_HELD_BYTES && span <= nearest &&
+  return span + filler < TM_HELD_BYTES && span <= nearest &&
          span <= SPARSE * count_of(move, c, c->set) * move->unit;
 }
 
@@ -185,20 +187,22 @@ bool tm_plan_cpu_slabs(const tm_context *context, tm_matrix *matrix, tm_move *mo
                        tm_slab_kind kind, tm_move *rest) {
   /* Columns that overflow one pattern take several passes over the source. */
   const int64_t most = tm_min(TM_PATTERN_COLS, TM_PATTERN_BYTES / move->unit);
-  columns c = choose_columns(move, kind, MIN_PATTERN);
+  columns c = choose_columns(move, kind, kind == TM_LEAST_SLAB ? 1 : MIN_PATTERN);
   for (int64_t target = MIN_PATTERN / 2;
        kind == TM_ANY_SLAB && target >= 2L * TM_WORD && count_of(move, &c, c.set) > most;
        target /= 2)
     c = choose_columns(move, kind, target);
   const int64_t count = count_of(move, &c, c.set);
   if (!c.set || (kind != TM_ANY_SLAB && count > most)) return false;
-  if (kind == TM_HELD_SLAB && !can_hold(move, &c)) return false;
-  if (!context->tuning.kernel && tm_volume(move, move->axes) / count < MIN_ROWS) return false;
+  if (kind >= TM_HELD_SLAB && !can_hold(move, &c)) return false;
+  if (!context->tuning.kernel && kind != TM_LEAST_SLAB &&
+      tm_volume(move, move->axes) / count < MIN_ROWS)
+    return false;
 
   const bool split = c.cut >= 0 && split_share(move, &c, rest);
   start_plan(matrix, move, c.set);
   matrix->split = split;
-  matrix->in_place = kind == TM_HELD_SLAB;
+  matrix->in_place = kind >= TM_HELD_SLAB;
   matrix->col_block = even_block(count, most, CACHE_LINE);
   matrix->row_block = tm_ceil_div(tm_chunk_target(context), matrix->col_block * move->unit);
   return true;

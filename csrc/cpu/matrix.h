@@ -26,7 +26,8 @@ typedef struct {
 typedef enum {
   TM_ANY_SLAB,
   TM_SMALL_SLAB, /* one with a single pattern */
-  TM_HELD_SLAB   /* the same in place: a row has all that it reads */
+  TM_HELD_SLAB,  /* the same in place: a row has all that it reads */
+  TM_LEAST_SLAB  /* the same with the shortest rows, which leave no remainder */
 } tm_slab_kind;
 
 /* These reorder the move's axes, or return false, with the move unchanged, if the kernel does not

@@ -20,9 +20,11 @@ typedef struct {
   int64_t source[TM_PATTERN_COLS], out[TM_PATTERN_COLS];
   int lines;
   int64_t line[MAX_LINES]; /* an offset into each cache line that a row reads */
-  int64_t span;            /* where the last column ends in the source */
-  int64_t reach;           /* and the last window */
-  int64_t shortest;        /* contiguous bytes of the output */
+  /* What a row reads of each. In a copy of the row, the filler's part follows the source's. */
+  tm_range read[TM_FILLER + 1];
+  int64_t span;     /* where the last column ends */
+  int64_t reach;    /* and the last window */
+  int64_t shortest; /* contiguous bytes of the output */
   bool stream;
   int lanes;
   int windows; /* in every lane; 0 if the columns must go one at a time */
@@ -79,9 +81,6 @@ static int64_t end_of_sparse_lane(const pattern *p, const tm_map *map, int64_t b
 /* A stretch of the output that is not whole lanes ends with one that overlaps its neighbour. */
 static bool add_lanes(pattern *p, const tm_map *map) {
   const int64_t side = LANE_BYTES / map->unit;
-  p->span = 0;
-  for (int64_t col = 0; col < p->cols; col++)
-    if (p->source[col] >= 0) p->span = tm_max(p->span, p->source[col] + map->unit);
   if (!p->span) return false;
   const int64_t last = tm_max(0, p->span - LANE_BYTES);
   p->reach = last + LANE_BYTES;
@@ -116,14 +115,34 @@ static void list_lines(pattern *p) {
   }
 }
 
+/* Finds what a row reads, and points filled columns at the filler's offsets, if there are any. */
+static void measure_row(pattern *p, const int64_t *filler, int unit) {
+  p->span = 0;
+  for (int64_t col = 0; col < p->cols; col++)
+    if (p->source[col] >= 0) p->span = tm_max(p->span, p->source[col] + unit);
+  p->read[TM_SOURCE] = (tm_range){0, p->span};
+  if (!filler) return;
+  tm_range *read = &p->read[TM_FILLER];
+  *read = (tm_range){TM_FILLED, 0};
+  for (int64_t col = 0; col < p->cols; col++) {
+    if (p->source[col] >= 0) continue;
+    if (read->begin < 0) read->begin = filler[col]; /* the first has every index at its lowest */
+    read->end = tm_max(read->end, filler[col] + unit);
+    p->source[col] = p->span + filler[col] - read->begin;
+  }
+  p->span += read->end - read->begin;
+}
+
 static void build_pattern(pattern *p, const tm_cpu_job *job, int64_t first) {
-  int64_t *tables[TM_OPERANDS] = {[TM_OUT] = p->out, [TM_SOURCE] = p->source};
+  int64_t filler[TM_PATTERN_COLS];
+  int64_t *tables[TM_OPERANDS] = {p->out, p->source, job->map->data[TM_FILLER] ? filler : NULL};
   p->cols = tm_min(job->matrix->col_block, job->matrix->cols - first);
   p->lanes = p->windows = 0;
   p->shortest = INT64_MAX;
   tm_walk_offsets(job->map, job->cols, job->matrix->col_coords, first, p->cols, tables);
-  if (!add_lanes(p, job->map)) p->windows = 0;
   list_lines(p);
+  measure_row(p, tables[TM_FILLER], job->map->unit);
+  if (!add_lanes(p, job->map)) p->windows = 0;
   p->stream = job->stream && !job->matrix->in_place && p->windows && p->shortest >= STREAM_RUN / 2;
   for (int w = 0; p->stream && w < p->lanes; w++) p->stream = p->lane_out[w] % TM_WORD == 0;
 }
@@ -161,7 +180,7 @@ static void copy_row(const pattern *p, const tm_map *map, char *out, const char 
 /* Some rows: their offsets, followed by those of `ahead` more to fetch, and where to read them. */
 typedef struct {
   int64_t count, ahead;
-  int64_t out[2 * ROW_BATCH], source[2 * ROW_BATCH];
+  int64_t out[2 * ROW_BATCH], source[2 * ROW_BATCH], filler[2 * ROW_BATCH];
   const char *from, *end;
   const int64_t *at; /* from there */
 } batch;
@@ -204,6 +223,18 @@ static void replay(const pattern *p, const tm_map *map, const batch *b) {
   }
 }
 
+static void hold_rows(char *held, const pattern *p, const tm_map *map, const batch *b) {
+  const int64_t own = p->read[TM_SOURCE].end;
+  for (int64_t i = 0; i < b->count; i++)
+    copy_bytes(held + b->at[i], map->data[TM_SOURCE] + b->source[i], own, false);
+  if (!map->data[TM_FILLER]) return;
+  const char *filler = map->data[TM_FILLER] + p->read[TM_FILLER].begin;
+  for (int64_t i = 0; i < b->count; i++) {
+    fetch_bytes(filler, b->filler[i + b->ahead], p->span - own);
+    copy_bytes(held + b->at[i] + own, filler + b->filler[i], p->span - own, false);
+  }
+}
+
 /* In place the rows are read from a copy. */
 static void replay_range(const pattern *p, const tm_cpu_job *job, int64_t row, int64_t last) {
   const tm_map *map = job->map;
@@ -219,13 +250,12 @@ static void replay_range(const pattern *p, const tm_cpu_job *job, int64_t row, i
   b.end = in_place ? held + TM_HELD_BYTES : map->source_end;
   b.at = in_place ? held_at : b.source;
   for (; row < last; row += most) {
-    int64_t *tables[TM_OPERANDS] = {[TM_OUT] = b.out, [TM_SOURCE] = b.source};
+    int64_t *tables[TM_OPERANDS] = {b.out, b.source, map->data[TM_FILLER] ? b.filler : NULL};
     const int64_t known = tm_min(last - row, most + b.ahead);
     b.count = tm_min(known, most);
     tm_walk_offsets(map, job->rows, ~job->matrix->col_coords, row, known, tables);
-    for (int64_t i = known; i < known + b.ahead; i++) b.source[i] = 0;
-    for (int64_t i = 0; in_place && i < b.count; i++)
-      copy_bytes(held + held_at[i], map->data[TM_SOURCE] + b.source[i], p->span, false);
+    for (int64_t i = known; i < known + b.ahead; i++) b.source[i] = b.filler[i] = 0;
+    if (in_place) hold_rows(held, p, map, &b);
     replay(p, map, &b);
   }
 }

@@ -1,5 +1,5 @@
-/* shift_append: an in-place shift, then a copy into the gap that it leaves. The GPU does both at
- * once where slabs are small. */
+/* shift_append: an in-place shift, then a copy into the gap that it leaves. Where slabs are
+ * small, one pass does both. */
 #include "core/gpu.h"
 #include "core/inplace.h"
 #include "ops/check.h"
@@ -62,11 +62,13 @@ tm_status tm_shift_append(tm_context *context, const tm_tensor *buffer, const tm
   const int64_t taken = tm_min(offered, length);
   tm_view view;
   tm_move move;
-  if (context->device == TM_CUDA && taken < length && entries->dtype == buffer->dtype &&
+  if (context->device != TM_CHECK_ONLY && taken < length && entries->dtype == buffer->dtype &&
       length <= TM_GATHER_SLAB && tm_span(entries) <= INT32_MAX) {
     tm_gather gather;
     describe_fused(&move, buffer, entries, axis, taken);
-    if (tm_gpu_try_filler(context, &gather, &move)) return tm_launch_gather(context, &gather);
+    if (context->device == TM_CPU && tm_cpu_try_filler(context, &move)) return TM_OK;
+    if (context->device == TM_CUDA && tm_gpu_try_filler(context, &gather, &move))
+      return tm_launch_gather(context, &gather);
   }
   tm_view_init(&view, buffer, false, NULL);
   tm_move_init(&move, buffer, entries);
