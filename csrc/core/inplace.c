@@ -13,7 +13,8 @@
  */
 #include "core/inplace.h"
 
-#include "core/gpu.h"
+#include "core/launch.h"
+#include "core/passes.h"
 
 enum {
   TUNED_TEAM = 4,         /* so that small tensors reach the slide too */
@@ -23,31 +24,14 @@ enum {
   LARGE_TEAM = 3 << 19,   /* bytes from which a slide gained 8 points on a team, */
   LITTLE_WRAP = 32,       /* if at most this part of them wraps */
   SOME_WRAP = 8,          /* the same against ragged strips, on which it gained up to 23 */
+  FEW_BLOCKS = 8,         /* ten with short rows were five times as slow as peeling */
   PEELED_ROW = 56,        /* bytes; runs of these cost more than a second pass */
   MIN_STRIP = 256         /* contiguous bytes below which cutting the innermost axis wastes time */
 };
 
-typedef struct {
-  tm_context *context;
-  bool rehearsal; /* only measure the scratch */
-  int64_t save_limit, bounce_limit, min_strip;
-  int processors;                  /* on the GPU */
-  int64_t saved_bytes, flag_bytes; /* the second includes what CPU slides keep after the flags */
-  char *saved;
-  uint32_t *flags;
-} job;
+static tm_status move_view(tm_inplace *j, const tm_view *from);
 
-/* The twins are the two groups of one more axis. They are shifts along one axis. */
-static void add_twin(tm_move *move, const tm_view *view) {
-  tm_add_axis(move, 2, view->twin, view->twin)->stride[TM_CHANNEL] = 1;
-  move->group[0] = (tm_group){1, {move->coord->offset}};
-  move->group[1] = (tm_group){2, {-move->coord->offset}};
-  move->groups = 2;
-}
-
-static tm_status move_view(job *j, const tm_view *from);
-
-static tm_status move_twins_apart(job *j, tm_view *view, int outer) {
+static tm_status move_twins_apart(tm_inplace *j, tm_view *view, int outer) {
   char *second = view->data + view->twin;
   view->twin = 0;
   TM_TRY(move_view(j, view));
@@ -57,7 +41,7 @@ static tm_status move_twins_apart(job *j, tm_view *view, int outer) {
 }
 
 /* Moves what whole strips leave over of the innermost axis. */
-static tm_status move_last_strip(job *j, const tm_view *view, int64_t strip) {
+static tm_status move_last_strip(tm_inplace *j, const tm_view *view, int64_t strip) {
   const int64_t left = view->axis[0].size % strip;
   if (!left) return TM_OK;
   tm_view rest;
@@ -66,53 +50,11 @@ static tm_status move_last_strip(job *j, const tm_view *view, int64_t strip) {
   return move_view(j, &rest);
 }
 
-/* These two set `held` if slabs of `slab` bytes suit them. */
-static tm_status hold(job *j, tm_move *move, tm_runs *runs, int64_t slab, bool *held) {
-  if (j->context->device == TM_CUDA)
-    return tm_gpu_hold(j->context, move, runs, slab, j->rehearsal, held);
-  *held = tm_plan_hold(j->context, runs, move, slab);
-  return *held && !j->rehearsal ? tm_cpu_hold(j->context, move, runs, slab) : TM_OK;
-}
-
-static tm_status hold_in_teams(job *j, tm_move *move, tm_runs *runs, int64_t slab, bool *held) {
-  *held = tm_gpu_suits_runs(j->context, move, runs) &&
-          tm_plan_team(j->context, runs, move, slab, j->processors);
-  if (!*held) return TM_OK;
-  runs->waits.flags = j->flags;
-  if (!j->rehearsal) return tm_launch_runs(j->context, move, runs);
-  j->flag_bytes = tm_max(j->flag_bytes, 4L * TM_TEAM_FLAGS);
-  return TM_OK;
-}
-
-/* Holds a slab of the first `inner` axes, the first of them cut into strips of `strip`, and of the
- * moved axes further out. Sets `held` if that fits. */
-static tm_status hold_strips(job *j, const tm_view *view, int inner, int64_t strip, bool team,
-                             bool *held) {
-  tm_move move;
-  tm_view_start_move(&move, view);
-  const tm_view_axis first = {strip, view->axis[0].stride, view->axis[0].offset};
-  tm_view_add_to_move(&move, view, &first);
-  for (int i = 1; i < view->axes; i++)
-    if (i < inner || view->axis[i].offset) tm_view_add_to_move(&move, view, &view->axis[i]);
-  const int64_t slab = tm_volume(&move, move.axes) * move.unit;
-  *held = slab <= (int64_t)TM_MAX_CHUNK * (team ? j->processors : 1);
-  if (!*held) return TM_OK;
-  if (view->twin) add_twin(&move, view);
-  tm_add_axis(&move, view->axis[0].size / strip, strip * first.stride, strip * first.stride);
-  for (int i = inner; i < view->axes; i++)
-    if (!view->axis[i].offset) tm_view_add_to_move(&move, view, &view->axis[i]);
-
-  tm_runs runs;
-  tm_simplify(&move);
-  tm_plan_runs(j->context, &runs, &move);
-  return (team ? hold_in_teams : hold)(j, &move, &runs, slab, held);
-}
-
-static tm_status try_hold(job *j, const tm_view *view, int outer, bool team, bool *held) {
+static tm_status try_hold(tm_inplace *j, const tm_view *view, int outer, bool team, bool *held) {
   const tm_view_axis *first = &view->axis[0];
   const int64_t target = tm_chunk_target(j->context) * (team ? j->processors : 1);
   if (tm_bytes_below(view, outer + 1) <= target * WHOLE_SLAB * (team ? TM_WAITING_ROUNDS : 1)) {
-    TM_TRY(hold_strips(j, view, outer + 1, first->size, team, held));
+    TM_TRY(tm_hold_pass(j, view, outer + 1, first->size, team, held));
     if (*held) return TM_OK;
   }
   int64_t strip = first->size;
@@ -123,77 +65,23 @@ static tm_status try_hold(job *j, const tm_view *view, int outer, bool team, boo
     const int64_t bytes = tm_max(j->min_strip, target / moved / j->min_strip * j->min_strip);
     if (first->size * element >= 2 * bytes) strip = bytes / element;
   }
-  TM_TRY(hold_strips(j, view, 1, strip, team, held));
+  TM_TRY(tm_hold_pass(j, view, 1, strip, team, held));
   return *held ? move_last_strip(j, view, strip) : TM_OK;
 }
 
-/* Moves a roll's elements that do not wrap along `outer`, or all of a shift's. */
-static tm_status slide(job *j, const tm_view *view, int outer) {
-  const tm_view_axis *axis = &view->axis[outer];
-  tm_move move;
-  tm_view_start_move(&move, view);
-  for (int i = 0; i < view->axes; i++) {
-    if (i == outer && view->wrap) {
-      tm_add_axis(&move, axis->size - tm_abs(axis->offset), axis->stride, axis->stride);
-      move.data[axis->offset > 0 ? TM_SOURCE : TM_OUT] += tm_abs(axis->offset) * axis->stride;
-    } else {
-      tm_view_add_to_move(&move, view, &view->axis[i]);
-    }
-  }
-  tm_runs runs;
-  tm_view_plan_slide(j->context, &runs, &move, view, outer);
-  runs.waits.flags = j->flags;
-  const bool gpu = j->context->device == TM_CUDA;
-  tm_gather gather;
-  const bool gathers = gpu && tm_gpu_try_slide(j->context, &gather, &move, &runs);
-  if (!j->rehearsal)
-    return gathers ? tm_launch_gather(j->context, &gather)
-                   : tm_launch_runs(j->context, &move, &runs);
-  const int64_t chunks = gathers ? tm_gather_chunks(&gather) : tm_min(runs.chunks, TM_MAX_SLIDE);
-  const int64_t kept = gpu ? 0 : tm_cpu_slide_scratch(j->context, &runs);
-  j->flag_bytes = tm_max(j->flag_bytes, (chunks + 1) * 4 + kept);
-  return TM_OK;
-}
-
-/* Copies a view to the scratch, or back from it. The axes move on the way back. */
-static tm_status stash(job *j, const tm_view *view, bool back) {
-  tm_move move;
-  tm_view_start_move(&move, view);
-  int64_t bytes = move.unit;
-  for (const tm_view_axis *a = view->axis; a < view->axis + view->axes; bytes *= a++->size) {
-    if (back && a->offset) {
-      tm_add_shifted_axis(&move, a->size, a->stride, bytes, a->offset, view->wrap);
-    } else {
-      tm_add_axis(&move, a->size, back ? a->stride : bytes, back ? bytes : a->stride);
-    }
-  }
-  if (j->rehearsal) {
-    j->saved_bytes = tm_max(j->saved_bytes, tm_round_up(bytes, TM_WORD));
-    return TM_OK;
-  }
-  move.data[back ? TM_SOURCE : TM_OUT] = j->saved;
-  if (back) {
-    move.source_begin = j->saved;
-    // NOLINTNEXTLINE(clang-analyzer-core.NullPointerArithm): the rehearsal asked for the scratch
-    move.source_end = j->saved + bytes;
-  }
-  tm_simplify(&move);
-  return tm_launch(j->context, &move);
-}
-
 /* Saves the piece that wraps along `outer`, or puts it in its new place. */
-static tm_status stash_wrapped(job *j, const tm_view *view, int outer, bool back) {
+static tm_status stash_wrapped(tm_inplace *j, const tm_view *view, int outer, bool back) {
   const tm_view_axis *axis = &view->axis[outer];
   const int64_t length = tm_abs(axis->offset);
   tm_view piece;
   tm_view_copy(&piece, view);
   tm_view_narrow(&piece, outer, (axis->offset > 0) == back ? axis->size - length : 0, length);
   piece.axis[outer].offset = 0;
-  return stash(j, &piece, back);
+  return tm_stash_pass(j, &piece, back);
 }
 
 /* Cuts an idle axis into batches whose `wrapped` bytes fit the scratch. Sets `done` if one can. */
-static tm_status try_batches(job *j, const tm_view *view, int64_t wrapped, bool *done) {
+static tm_status try_batches(tm_inplace *j, const tm_view *view, int64_t wrapped, bool *done) {
   int idle = view->axes - 1;
   while (idle >= 0 && view->axis[idle].offset) idle--;
   *done = idle >= 0;
@@ -216,7 +104,7 @@ static tm_status try_batches(job *j, const tm_view *view, int64_t wrapped, bool 
   return TM_OK;
 }
 
-static tm_status peel(job *j, tm_view *view, int outer) {
+static tm_status peel(tm_inplace *j, tm_view *view, int outer) {
   tm_view alone;
   tm_view_copy(&alone, view);
   for (int i = 0; i < outer; i++) alone.axis[i].offset = 0;
@@ -225,7 +113,7 @@ static tm_status peel(job *j, tm_view *view, int outer) {
   return move_view(j, view);
 }
 
-static tm_status roll_blocks(job *j, tm_view *view, int outer) {
+static tm_status roll_blocks(tm_inplace *j, tm_view *view, int outer) {
   const tm_view_axis axis = view->axis[outer];
   const int64_t length = tm_abs(axis.offset);
   const int64_t left = axis.size % length;
@@ -246,7 +134,7 @@ static tm_status roll_blocks(job *j, tm_view *view, int outer) {
 }
 
 /* A roll by a whole fraction of its axis has far smaller slabs when it is seen as one of blocks. */
-static tm_status try_hold_blocks(job *j, const tm_view *view, bool *held) {
+static tm_status try_hold_blocks(tm_inplace *j, const tm_view *view, bool *held) {
   if (view->axes > TM_MAX_AXES / 2) return TM_OK;
   tm_view split;
   tm_view_copy(&split, view);
@@ -286,29 +174,32 @@ static bool has_ragged_strips(const tm_view *view, int outer) {
 }
 
 /* Slides a roll, or cuts it into parts that can. */
-static tm_status roll_large(job *j, tm_view *view, int outer, bool short_rows) {
+static tm_status roll_large(tm_inplace *j, tm_view *view, int outer, bool short_rows) {
   const int64_t length = tm_abs(view->axis[outer].offset);
   const int64_t row = tm_bytes_below(view, outer);
   const int64_t wrapped = wrapped_bytes(view, outer);
   const bool alone = tm_outermost_moved(view, outer) < 0;
-  /* Peeling would leave the outermost axis to blocks, which can take the others along. */
-  const bool long_wrap = length * tm_min(row, j->min_strip) > j->save_limit;
-  if (short_rows && !long_wrap) return peel(j, view, outer);
+  const bool cpu = j->context->device == TM_CPU;
+  /* Where peeling would leave the outermost axis to blocks, a few of them take the others along. */
+  const int64_t least_saved = cpu ? wrapped : length * tm_min(row, j->min_strip);
+  if (length > 1 && least_saved > j->save_limit && view->axis[outer].size / length <= FEW_BLOCKS)
+    return roll_blocks(j, view, outer);
+  if (short_rows) return peel(j, view, outer);
   /* Blocks cut into strips whose wrapped piece stays in a CPU thread's cache. */
-  if (j->context->device == TM_CPU && alone && length > 1 && length * row > TM_SLIDE_BYTES)
+  if (cpu && alone && length > 1 && length * row > TM_SLIDE_BYTES)
     return roll_blocks(j, view, outer);
   if (wrapped <= j->save_limit) {
     TM_TRY(stash_wrapped(j, view, outer, false));
-    TM_TRY(slide(j, view, outer));
+    TM_TRY(tm_slide_pass(j, view, outer));
     return stash_wrapped(j, view, outer, true);
   }
   bool done = false;
   TM_TRY(try_batches(j, view, wrapped, &done));
   if (done) return TM_OK;
-  return alone || long_wrap ? roll_blocks(j, view, outer) : peel(j, view, outer);
+  return alone ? roll_blocks(j, view, outer) : peel(j, view, outer);
 }
 
-static tm_status move_view(job *j, const tm_view *from) {
+static tm_status move_view(tm_inplace *j, const tm_view *from) {
   tm_view view;
   tm_view_normalize(&view, from);
   const int outer = tm_outermost_moved(&view, view.axes);
@@ -321,7 +212,7 @@ static tm_status move_view(job *j, const tm_view *from) {
     const int64_t strip = tm_cpu_slab_strip(j->context, &view, outer);
     if (strip && !j->rehearsal) tm_cpu_slide_slabs(j->context, &view, outer, strip);
     if (strip) return move_last_strip(j, &view, strip);
-    if (!view.wrap) return slide(j, &view, outer); /* a hold's rows would lie far apart */
+    if (!view.wrap) return tm_slide_pass(j, &view, outer); /* a hold's rows would lie far apart */
   }
   const bool short_rows = !cpu && has_short_rows_in_large_slabs(&view, outer);
   const bool ragged = !cpu && has_ragged_strips(&view, outer);
@@ -331,20 +222,20 @@ static tm_status move_view(job *j, const tm_view *from) {
   if (view.twin) return move_twins_apart(j, &view, outer);
   const int64_t bytes = tm_bytes_below(&view, view.axes);
   if (bytes <= j->bounce_limit) {
-    TM_TRY(stash(j, &view, false));
-    return stash(j, &view, true);
+    TM_TRY(tm_stash_pass(j, &view, false));
+    return tm_stash_pass(j, &view, true);
   }
   const bool slides_well = slab >= LARGE_TEAM && wrapped_bytes(&view, outer) <= bytes / LITTLE_WRAP;
   if (!cpu && !short_rows && !ragged && !slides_well)
     TM_TRY(try_hold(j, &view, outer, true, &done));
   if (done) return TM_OK;
   if (view.wrap) return roll_large(j, &view, outer, short_rows);
-  return short_rows ? peel(j, &view, outer) : slide(j, &view, outer);
+  return short_rows ? peel(j, &view, outer) : tm_slide_pass(j, &view, outer);
 }
 
 /* Adds one to the offset of the flat number in the axes from `first` on, which is a roll of that
  * axis and a carry from its last index. */
-static tm_status carry(job *j, tm_view *view, int first) {
+static tm_status carry(tm_inplace *j, tm_view *view, int first) {
   for (int i = first; i < view->axes; i++) {
     view->axis[i].offset = 1;
     TM_TRY(move_view(j, view));
@@ -355,7 +246,7 @@ static tm_status carry(job *j, tm_view *view, int first) {
 }
 
 /* A flat roll of a strided view rolls each axis by its digit, then carries where that wrapped. */
-static tm_status move_flat(job *j, const tm_view *view) {
+static tm_status move_flat(tm_inplace *j, const tm_view *view) {
   TM_TRY(move_view(j, view));
   for (int i = view->axes - 2; i >= 0; i--) {
     const int64_t digit = view->axis[i].offset;
@@ -369,24 +260,14 @@ static tm_status move_flat(job *j, const tm_view *view) {
   return TM_OK;
 }
 
-static tm_status fill_view(job *j, const tm_view *view) {
-  if (j->rehearsal) return TM_OK;
-  tm_move move;
-  tm_view_start_move(&move, view);
-  tm_add_coord(&move, 0, 0, 0);
-  for (int i = 0; i < view->axes; i++)
-    tm_add_axis(&move, view->axis[i].size, view->axis[i].stride, view->axis[i].stride);
-  return tm_run(j->context, &move);
-}
-
-static tm_status move_whole(job *j, const tm_view *view) {
-  if (view->emptied) return fill_view(j, view);
+static tm_status move_whole(tm_inplace *j, const tm_view *view) {
+  if (view->emptied) return tm_fill_pass(j, view);
   return view->flat ? move_flat(j, view) : move_view(j, view);
 }
 
 tm_status tm_run_inplace(tm_context *context, const tm_view *view) {
   const tm_tuning *tuning = &context->tuning;
-  job j = {.context = context, .save_limit = SAVE_BYTES, .min_strip = MIN_STRIP};
+  tm_inplace j = {.context = context, .save_limit = SAVE_BYTES, .min_strip = MIN_STRIP};
   if (context->device == TM_CPU) j.save_limit -= TM_CPU_KEPT_BYTES;
   if (tuning->chunk_bytes > 0 || tuning->scratch_bytes > 0) j.min_strip = TM_WORD;
   if (tuning->scratch_bytes > 0)
@@ -402,7 +283,7 @@ tm_status tm_run_inplace(tm_context *context, const tm_view *view) {
   if (!view->flat && !view->emptied && outer >= 0 &&
       tm_bytes_below(&sorted, outer + 1) <= tm_chunk_target(context)) {
     bool held = false;
-    TM_TRY(hold_strips(&j, &sorted, outer + 1, sorted.axis[0].size, false, &held));
+    TM_TRY(tm_hold_pass(&j, &sorted, outer + 1, sorted.axis[0].size, false, &held));
     if (held) return TM_OK;
   }
   if (context->device == TM_CUDA) {
