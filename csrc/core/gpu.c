@@ -12,9 +12,10 @@ enum {
   RUNS_START = 3 << 23 /* the 2 us that runs and tiles take to fill their first tables */
 };
 
-enum { FEW_RUNS = 4096 }; /* up to here, planning tiles costs more than it saves */
-
-enum { FAR_SLIDE = 1 << 20 }; /* bytes from which a chunk's readers are done before it starts */
+enum {
+  FEW_RUNS = 4096,    /* up to here, planning tiles costs more than it saves */
+  FAR_SLIDE = 1 << 20 /* bytes from which a chunk's readers are done before it starts */
+};
 
 static double bytes_of(const tm_move *move) {
   return (double)tm_volume(move, move->axes) * move->unit;

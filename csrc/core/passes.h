@@ -1,4 +1,4 @@
-/* The passes that moves in place are made of. Each is one launch, or two. */
+/* The passes that moves in place are made of. Each is one move. */
 #ifndef TM_CORE_PASSES_H
 #define TM_CORE_PASSES_H
 
@@ -25,6 +25,7 @@ tm_status tm_slide_pass(tm_inplace *j, const tm_view *view, int outer);
 /* Copies a view to the scratch, or back from it. The axes move on the way back. */
 tm_status tm_stash_pass(tm_inplace *j, const tm_view *view, bool back);
 
+/* Fills a view that is shifted out whole. */
 tm_status tm_fill_pass(tm_inplace *j, const tm_view *view);
 
 #endif

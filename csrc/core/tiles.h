@@ -1,4 +1,4 @@
-/* The plan of the GPU's tile kernel, which serves transposes, and short runs that gathers cannot.
+/* The plan of the GPU's tile kernel, for the transposes and short runs that others cannot serve.
  *
  * A tile is a box of indices that is long in the source's memory order and in the output's. For
  * loading, its axes are taken in the source's order and dealt into columns (the inner ones) and

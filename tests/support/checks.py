@@ -12,7 +12,10 @@ from . import oracle
 from .calls import is_differentiable, replica, storage_bytes
 from .layouts import strides_of
 
-COPYING_KERNELS = {"cpu": ("runs", "slabs", "tiles"), "cuda": ("runs", "gather", "tiles", "squares")}
+COPYING_KERNELS = {
+    "cpu": ("runs", "slabs", "tiles"),
+    "cuda": ("runs", "gather", "tiles", "squares"),
+}
 
 DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() and _tuning.has_cuda() else ["cpu"]
 
