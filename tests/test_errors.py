@@ -54,6 +54,14 @@ def test_sparse_tensors_are_refused(op):
         sample.function()(input.to_sparse(), *others)
 
 
+def test_new_entries_count_towards_the_limit_of_axes(device):
+    buffer = torch.zeros(*[2] * 18, 3, dtype=torch.uint8, device=device)
+    new = torch.ones_like(buffer[..., :1]).permute(*[axis ^ 1 for axis in range(18)], 18)
+    with pytest.raises(ValueError, match="too many axes"):
+        tensormove.shift_append_(buffer, new, -1)
+    assert not buffer.any()
+
+
 def test_a_shift_beyond_int64_is_refused():
     with pytest.raises((ValueError, OverflowError), match="roll"):
         tensormove.roll(torch.ones(3), 2**63, 0)

@@ -114,7 +114,8 @@ bool tm_cpu_try_filler(tm_context *context, tm_move *move) {
   tm_move rest;
   tm_matrix parts[2];
   tm_plan_runs(context, &runs, move);
-  if (!wants_table(context, move, runs.rows * runs.pieces, FILLED_RUN) ||
+  if (context->tuning.kernel == TM_KERNEL_TILES ||
+      !wants_table(context, move, runs.rows * runs.pieces, FILLED_RUN) ||
       !tm_plan_cpu_slabs(context, &parts[0], move, TM_HELD_SLAB, &rest) ||
       (parts[0].split && !tm_plan_cpu_slabs(context, &parts[1], &rest, TM_LEAST_SLAB, NULL)))
     return false;

@@ -175,7 +175,7 @@ static void tiles_task(void *argument, int64_t begin, int64_t end) {
     if (item + 1 < end) {
       locate_tile(next, job, item + 1, unit);
     } else {
-      next->rows = next->cols = next->lines = 0;
+      next->cols = next->lines = 0;
     }
     lookahead ahead = {map->data[TM_SOURCE], next, 0, 0};
     const int64_t bands =

@@ -18,8 +18,8 @@ struct Shared {
   uint32_t ticket;
 };
 
-// A block that waits for others spends most of its life doing so. To keep memory busy it takes more
-// words than its registers hold, and parks the others in shared memory.
+// A block that waits for others spends most of its life doing so, and one with a large slab would
+// fill a multiprocessor. Both take more words than their registers hold, and park the others here.
 __host__ __device__ int parking_at(const tm_runs *plan) {
   const int tables =
       int{sizeof(Shared)} + (static_cast<int>(plan->most_runs) + 1) * int{sizeof(Run)};

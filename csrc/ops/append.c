@@ -29,8 +29,9 @@ static int64_t entry_step(const tm_tensor *buffer, const tm_tensor *entries, int
 }
 
 /* Describes both steps as one shift, whose fill comes from the entries. Their address is given
- * as if they began at index 0 of the axis, so it lies before them. */
-static void describe_fused(tm_move *move, const tm_tensor *buffer, const tm_tensor *entries,
+ * as if they began at index 0 of the axis, so it lies before them. False if it has too many
+ * axes. */
+static bool describe_fused(tm_move *move, const tm_tensor *buffer, const tm_tensor *entries,
                            int axis, int64_t taken) {
   tm_move_init(move, buffer, buffer);
   for (int d = 0; d < buffer->rank; d++) {
@@ -44,7 +45,7 @@ static void describe_fused(tm_move *move, const tm_tensor *buffer, const tm_tens
   // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave its object
   move->data[TM_FILLER] = (char *)(tm_address(entries->data) - skipped);
   tm_sort_axes(move);
-  tm_simplify(move);
+  return tm_simplify(move) <= TM_MAX_AXES;
 }
 
 tm_status tm_shift_append(tm_context *context, const tm_tensor *buffer, const tm_tensor *entries,
@@ -63,9 +64,9 @@ tm_status tm_shift_append(tm_context *context, const tm_tensor *buffer, const tm
   tm_view view;
   tm_move move;
   if (context->device != TM_CHECK_ONLY && taken < length && entries->dtype == buffer->dtype &&
-      length <= TM_GATHER_SLAB && tm_span(entries) <= INT32_MAX) {
+      length <= TM_GATHER_SLAB && tm_span(entries) <= INT32_MAX &&
+      describe_fused(&move, buffer, entries, axis, taken)) {
     tm_gather gather;
-    describe_fused(&move, buffer, entries, axis, taken);
     if (context->device == TM_CPU && tm_cpu_try_filler(context, &move)) return TM_OK;
     if (context->device == TM_CUDA && tm_gpu_try_filler(context, &gather, &move))
       return tm_launch_gather(context, &gather);
