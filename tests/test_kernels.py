@@ -113,6 +113,14 @@ def test_squares_on_cuda(channels, length):
         assert check(case, "cuda", [{"kernel": "squares"}]) == {"squares"}
 
 
+@pytest.mark.parametrize("amount", [0, 1, 35, 35 * 24, -157_143, 2**63 - 1])
+def test_flat_rolls_of_layouts_that_do_not_merge(amount, device):
+    x = data(60, 24, 5, 7, dtype=BF16)
+    for layout in channels_last(x), stepped(channels_last(x)):
+        check(call.roll(layout, amount), device)
+        check(call.roll(layout, amount, out=x), device)
+
+
 @pytest.mark.parametrize("amount", [1201, -1500, 1699])
 def test_short_rows_roll_along_with_blocks(amount, device):
     case = call.roll_(data(4001, 5, dtype=BF16), (amount, 2), (0, 1))

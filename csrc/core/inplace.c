@@ -25,8 +25,8 @@ enum {
   LITTLE_WRAP = 32,       /* if at most this part of them wraps */
   SOME_WRAP = 8,          /* the same against ragged strips, on which it gained up to 23 */
   FEW_BLOCKS = 8,         /* ten with short rows were five times as slow as peeling */
-  PEELED_ROW = 56,        /* bytes; runs of these cost more than a second pass */
-  MIN_STRIP = 256         /* contiguous bytes below which cutting the innermost axis wastes time */
+  PEELED_ROW = 128, /* bytes; runs of these cost more than a second pass, as do narrow gathers */
+  MIN_STRIP = 256   /* contiguous bytes below which cutting the innermost axis wastes time */
 };
 
 static tm_status move_view(tm_inplace *j, const tm_view *from);
@@ -157,7 +157,7 @@ static bool has_short_rows_in_large_slabs(const tm_view *view, int outer) {
   for (int i = 0; i <= outer; i++)
     elements *= i < inner || view->axis[i].offset ? view->axis[i].size : 1;
   return inner < outer && tm_bytes_below(view, inner + 1) <= PEELED_ROW &&
-         elements > TM_GATHER_SLAB;
+         2 * tm_bytes_below(view, 0) < TM_WORD && elements > TM_GATHER_SLAB;
 }
 
 /* The bytes that wrap along `outer`. */

@@ -148,6 +148,9 @@ void tm_place_axis(tm_move *move, int axis, int place);
 /* Puts the axes in the output's memory order. */
 void tm_sort_axes(tm_move *move);
 
+/* Joins the neighbours that continue each other, and drops axes of size 1. */
+void tm_merge_axes(tm_move *move);
+
 /* Drops idle coordinates, merges neighbours without reordering them, and gives a pure move the
  * widest element that fits. Returns the number of axes that count against TM_MAX_AXES. */
 int tm_simplify(tm_move *move);

@@ -25,7 +25,7 @@ static bool continues(const tm_move *move, const tm_axis *inner, const tm_axis *
   return true;
 }
 
-static void merge_axes(tm_move *move) {
+void tm_merge_axes(tm_move *move) {
   int kept = 0;
   for (int i = 0; i < move->axes; i++) {
     const tm_axis *axis = &move->axis[i];
@@ -124,13 +124,13 @@ static void choose_unit(tm_move *move) {
   inner->stride[TM_CHANNEL] = groups > 0;
   for (int g = 0; g < groups; g++) move->group[g].end = move->group[g].end * move->unit / unit;
   move->unit = unit;
-  if (inner->size == 1) merge_axes(move);
+  if (inner->size == 1) tm_merge_axes(move);
 }
 
 int tm_simplify(tm_move *move) {
   if (move->crowded) return TM_MAX_AXES + 1;
-  merge_axes(move);
-  if (resolve_coords(move)) merge_axes(move);
+  tm_merge_axes(move);
+  if (resolve_coords(move)) tm_merge_axes(move);
   const int axes = (int)tm_max(move->axes, move->coords);
   if (!move->arithmetic) choose_unit(move);
   return move->parts > 2 * TM_MAX_AXES ? move->parts : axes;

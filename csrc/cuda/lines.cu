@@ -6,7 +6,12 @@ namespace tensormove {
 namespace {
 
 constexpr int THREADS = 128;
-constexpr int BLOCK_BUNDLES = 4 * THREADS;
+constexpr int FULL_GPU = 1 << 18; // bundles
+
+// A small move waits for memory once if each thread takes one bundle.
+__host__ __device__ int bundles_per_block(const tm_lines *plan) {
+  return plan->rows * plan->bundles.size < FULL_GPU ? THREADS : 4 * THREADS;
+}
 
 template <Bundles KIND, int CELLS>
 __global__ void __launch_bounds__(THREADS)
@@ -17,9 +22,9 @@ __global__ void __launch_bounds__(THREADS)
   Line *table = reinterpret_cast<Line *>(shared_memory());
   warm_up(map);
 
-  const int64_t begin = int64_t{blockIdx.x} * BLOCK_BUNDLES;
-  const int count =
-      static_cast<int>(tm_min(BLOCK_BUNDLES, plan->rows * plan->bundles.size - begin));
+  const int share = bundles_per_block(plan);
+  const int64_t begin = int64_t{blockIdx.x} * share;
+  const int count = static_cast<int>(tm_min(share, plan->rows * plan->bundles.size - begin));
   const int64_t first_row = tm_divide(begin, &plan->bundles);
   const int rows = static_cast<int>(tm_divide(begin + count - 1, &plan->bundles) - first_row + 1);
 #pragma unroll 1
@@ -32,7 +37,7 @@ __global__ void __launch_bounds__(THREADS)
   __syncthreads();
 
   const int64_t first = begin - first_row * plan->bundles.size;
-  const int second_row = static_cast<int>(tm_min(plan->bundles.size - first, BLOCK_BUNDLES));
+  const int second_row = static_cast<int>(tm_min(plan->bundles.size - first, share));
   const auto bundle_at = [&](int i) {
     const int later = tm_divide_small(max(i - second_row, 0), plan->bundles.small);
     const int64_t number =
@@ -66,8 +71,9 @@ __global__ void __launch_bounds__(THREADS)
 
 tm_status tm_cuda_lines(tm_context *context, const tm_map *map, const tm_lines *lines) {
   using namespace tensormove;
-  const Grid grid = {tm_ceil_div(lines->rows * lines->bundles.size, BLOCK_BUNDLES), THREADS,
-                     (BLOCK_BUNDLES / lines->bundles.size + 2) * int64_t{sizeof(Line)}};
+  const int share = bundles_per_block(lines);
+  const Grid grid = {tm_ceil_div(lines->rows * lines->bundles.size, share), THREADS,
+                     (share / lines->bundles.size + 2) * int64_t{sizeof(Line)}};
   const Bundles kind = bundles_of(map, lines);
   if (kind == Bundles::DOUBLE)
     return launch(context, lines_kernel<Bundles::DOUBLE, TM_MAX_CELLS>, grid, map, lines);

@@ -2,6 +2,10 @@
 #include "core/inplace.h"
 #include "ops/check.h"
 
+/* A flat roll of so many axes that do not merge, and of so many elements, goes digit by digit. As
+ * one coordinate, a channels_last tensor took 7 times as long as in eager PyTorch. */
+enum { FEWEST_DIGITS = 3, MOST_DIGITS = 5, LARGE_FLAT = 1 << 15 };
+
 /* The axis of entry i, or every axis for a flat roll. */
 static bool moves(const tm_tensor *input, const tm_shifts *shifts, int i, int axis) {
   return shifts->dims.count == 0 || tm_names(input, shifts->dims.values[i], axis);
@@ -88,6 +92,39 @@ static void describe_flat(tm_move *move, const tm_tensor *out, const tm_tensor *
   }
 }
 
+/* Lists the plain axes of a flat roll, least significant first. False if it should be one move. */
+static bool list_digits(const tm_context *context, tm_move *move, const tm_tensor *out,
+                        const tm_tensor *input, const tm_shifts *shifts) {
+  const bool large = tm_numel(input) >= LARGE_FLAT || context->tuning.chunk_bytes > 0;
+  if (!large || table_of(shifts, 0) || context->device == TM_CHECK_ONLY) return false;
+  for (int axis = input->rank - 1; axis >= 0; axis--)
+    tm_add_axis(move, input->shape[axis], tm_step(out, axis), tm_step(input, axis));
+  tm_merge_axes(move);
+  if (move->axes >= FEWEST_DIGITS && move->axes <= MOST_DIGITS) return true;
+  move->axes = 0;
+  return false;
+}
+
+/* Adds `offset` to the digits from `first` on. The indices that carry are a move of their own. */
+static tm_status roll_digits(tm_context *context, tm_move *move, int first, int64_t offset) {
+  const tm_axis axis = move->axis[first];
+  if (first + 1 == move->axes) {
+    move->axes--;
+    tm_add_shifted_axis(move, axis.size, axis.stride[TM_OUT], axis.stride[TM_SOURCE], offset, true);
+    return tm_run(context, move);
+  }
+  const int64_t digit = offset % axis.size;
+  if (digit) {
+    tm_move carrying = *move;
+    carrying.axis[first].size = digit;
+    carrying.data[TM_OUT] += (axis.size - digit) * axis.stride[TM_OUT];
+    TM_TRY(roll_digits(context, &carrying, first + 1, offset / axis.size + 1));
+  }
+  move->axis[first].size -= digit;
+  move->data[TM_SOURCE] += digit * axis.stride[TM_SOURCE];
+  return roll_digits(context, move, first + 1, offset / axis.size);
+}
+
 static void describe_axes(tm_move *move, const tm_tensor *out, const tm_tensor *input,
                           const tm_shifts *shifts, bool wrap) {
   /* A scalar moves as one element on one axis. */
@@ -122,10 +159,14 @@ static tm_status copy(tm_context *context, const tm_tensor *out, const tm_tensor
   tm_move_init(&move, out, input);
   tm_move_fill(&move, fill);
   move.reverse = shifts->reverse;
-  if (shifts->dims.count == 0) {
-    describe_flat(&move, out, input, shifts);
-  } else {
+  if (shifts->dims.count > 0) {
     describe_axes(&move, out, input, shifts, wrap);
+  } else if (list_digits(context, &move, out, input, shifts)) {
+    const int64_t numel = tm_numel(input);
+    return roll_digits(context, &move, 0,
+                       tm_modulo(offset_of(input, shifts, 0, numel, true), numel));
+  } else {
+    describe_flat(&move, out, input, shifts);
   }
   return tm_run(context, &move);
 }
