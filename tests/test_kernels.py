@@ -238,6 +238,20 @@ def test_sliding_kernel(amount, dtype, device):
 
 
 @pytest.mark.kernels
+@pytest.mark.parametrize("dtype", [BF16, torch.float32, torch.float64])
+@pytest.mark.parametrize(("groups", "width", "rest"), [(2, 2, 0), (4, 4, 48), (3, 7, 1), (9, 5, 0)])
+def test_narrow_innermost_groups_interlace(groups, width, rest, dtype, device):
+    total = groups * width + rest
+    strides = (5 * 323 * total, 323 * total, 1, 19 * total, total)
+    x = floats(3, 5, total, 17, 19, dtype=dtype).but(strides=strides)
+    case = call.temporal_interlace(
+        x, floats(3, groups), floats(3, 5, groups), channels=groups * width
+    )
+    check(case, device, [{}, {"chunk_bytes": 64}])
+    assert_same_gradients(case, device)
+
+
+@pytest.mark.kernels
 def test_interlace_backward_kernel(device):
     op, rng = BY_NAME["temporal_interlace"], random.Random(1)
     for nbytes in (300, 3_000, 3_000, 30_000, 100_000):

@@ -26,6 +26,7 @@ enum {
   SOME_WRAP = 8,          /* the same against ragged strips, on which it gained up to 23 */
   FEW_BLOCKS = 8,         /* ten with short rows were five times as slow as peeling */
   PEELED_ROW = 128, /* bytes; runs of these cost more than a second pass, as do narrow gathers */
+  SAVED_STRIPS = 4, /* in a batch of a slide: one alone took two and a half passes */
   MIN_STRIP = 256   /* contiguous bytes below which cutting the innermost axis wastes time */
 };
 
@@ -91,7 +92,7 @@ static tm_status try_batches(tm_inplace *j, const tm_view *view, int64_t wrapped
   if (idle == 0) {
     const int64_t grain = tm_max(1, j->min_strip / tm_bytes_below(view, 0));
     batch -= batch % grain;
-    *done = batch > 0;
+    *done = batch >= SAVED_STRIPS * grain;
     if (!*done) return TM_OK;
   }
   batch = tm_max(batch, 1);
@@ -180,9 +181,14 @@ static tm_status roll_large(tm_inplace *j, tm_view *view, int outer, bool short_
   const int64_t wrapped = wrapped_bytes(view, outer);
   const bool alone = tm_outermost_moved(view, outer) < 0;
   const bool cpu = j->context->device == TM_CPU;
-  /* Where peeling would leave the outermost axis to blocks, a few of them take the others along. */
-  const int64_t least_saved = cpu ? wrapped : length * tm_min(row, j->min_strip);
-  if (length > 1 && least_saved > j->save_limit && view->axis[outer].size / length <= FEW_BLOCKS)
+  /* Peeling takes three passes unless a GPU holds the outermost axis in strips. A few blocks take
+   * the other axes along instead. */
+  const int64_t size = view->axis[outer].size;
+  const bool strips =
+      !cpu && size * tm_min(row, j->min_strip) <= (int64_t)TM_MAX_CHUNK * j->processors;
+  const int most_blocks = cpu || row < j->min_strip ? FEW_BLOCKS : FEW_BLOCKS * FEW_BLOCKS;
+  if (!alone && !strips && length > 1 && size / length <= most_blocks &&
+      length * row > j->save_limit)
     return roll_blocks(j, view, outer);
   if (short_rows) return peel(j, view, outer);
   /* Blocks cut into strips whose wrapped piece stays in a CPU thread's cache. */

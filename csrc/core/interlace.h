@@ -22,10 +22,14 @@ typedef struct {
 
 typedef struct {
   int64_t clips;
-  tm_divider frames, pieces, groups; /* a job's number has these digits, then its clip */
+  bool apart; /* the map covers one channel, and `width` is a group's; otherwise that is 1 */
+  /* A job's number has these digits, then its clip. */
+  tm_divider frames, pieces, width, groups;
   int64_t jobs;
-  int64_t piece; /* bundles in a piece */
-  int64_t stride[TM_SAVED + 1][3];
+  int shared;       /* neighbouring channels whose jobs share a warp: a power of two */
+  tm_divider tiles; /* of so many channels */
+  int64_t piece;    /* bundles in a piece */
+  int64_t stride[TM_SAVED + 1][3], channel_stride[TM_SAVED + 1];
   tm_lines lines;
   tm_cube offset, weight, offset_grad, weight_grad;
   bool backward;
@@ -90,13 +94,6 @@ TM_INLINE tm_job tm_job_of(const tm_taps *taps, tm_split split, int64_t n, int64
   return job;
 }
 
-TM_INLINE tm_job tm_job_at(const tm_map *map, const tm_taps *taps, int64_t number) {
-  const int64_t t = tm_next_digit(&number, &taps->frames);
-  const int64_t piece = tm_next_digit(&number, &taps->pieces);
-  const int64_t g = tm_next_digit(&number, &taps->groups);
-  return tm_job_of(taps, tm_split_offset(map, taps, number, g), number, t, g, piece);
-}
-
 /* Blends one element, and adds its products to `sum`. Missing operands are NULL. */
 TM_INLINE void tm_blend(const tm_map *map, const tm_job *job, char *out, const char *const *tap,
                         const char *saved, double *sum) {
@@ -119,8 +116,9 @@ TM_INLINE double tm_sum_products(const tm_taps *taps, int64_t pair, const tm_spl
   const int64_t frame = t - split->whole - i;
   double sum = 0;
   if (frame < 0 || frame >= taps->frames.size || taps->jobs == 0) return sum;
-  for (int64_t piece = first; piece < taps->pieces.size; piece += step)
-    sum += taps->products[2 * ((pair * taps->pieces.size + piece) * taps->frames.size + frame) + i];
+  const int64_t pieces = taps->pieces.size * taps->width.size;
+  for (int64_t piece = first; piece < pieces; piece += step)
+    sum += taps->products[2 * ((pair * pieces + piece) * taps->frames.size + frame) + i];
   return sum;
 }
 
@@ -130,6 +128,10 @@ TM_INLINE double tm_finish_frame(const tm_taps *taps, const tm_split *split, int
   tm_cube_store(&taps->weight_grad, n, t, g, split->near * product[0] + split->far * product[1]);
   return tm_cube_load(&taps->weight, n, t, g) * (product[1] - product[0]);
 }
+
+/* Whether `out`'s first `channels`, in groups of `width`, should each have jobs of their own. */
+bool tm_takes_channels_apart(const tm_context *context, const tm_tensor *out, int64_t width,
+                             int64_t channels);
 
 /* Plans and launches. The caller has set the taps' sizes, strides and cubes, and `move` covers one
  * group of one frame unless the tensors are empty. */

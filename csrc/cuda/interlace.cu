@@ -1,5 +1,6 @@
-// The kernels of temporal_interlace. A warp takes one job, and a block's warps take neighbouring
-// frames, so a frame that serves as two taps comes from memory once.
+// The kernels of temporal_interlace. A warp takes one job, or those of neighbouring channels in
+// turn, and a block's warps take neighbouring frames, so a frame that serves as several taps comes
+// from memory once.
 #include <type_traits>
 
 #include "cuda/bundles.cuh"
@@ -11,13 +12,36 @@ constexpr int WARPS = 8;
 static_assert(3 * TM_MAX_AXES <= TM_FEW_CELLS, "the map holds the forms of three operands");
 using TapArguments = Arguments<tm_taps, TM_FEW_CELLS>;
 
+// Over the lanes that are multiples of `apart` from each other.
 template <class Real>
-__device__ __forceinline__ Real warp_sum(Real value) {
+__device__ __forceinline__ Real warp_sum(Real value, int apart = 1) {
 #pragma unroll
   for (int distance = WARP / 2; distance > 0; distance /= 2)
-    value += __shfl_xor_sync(~0U, value, distance);
+    if (distance >= apart) value += __shfl_xor_sync(~0U, value, distance);
   return value;
 }
+
+// A lane's job, which is empty past the last channel.
+struct Share {
+  tm_job job;
+  int64_t number = -1;
+
+  __device__ __forceinline__ Share(const tm_map *map, const tm_taps *taps, int64_t n, int shared) {
+    const int64_t t = tm_next_digit(&n, &taps->frames);
+    const int64_t piece = tm_next_digit(&n, &taps->pieces);
+    const int64_t channel = tm_next_digit(&n, &taps->tiles) * shared + (threadIdx.x & (shared - 1));
+    int64_t g = channel;
+    const int64_t within = shared > 1 ? tm_next_digit(&g, &taps->width) : 0;
+    job = {};
+    if (n >= taps->clips || g >= taps->groups.size) return;
+    job = tm_job_of(taps, tm_split_offset(map, taps, n, g), n, t, g, piece);
+    job.out += within * taps->channel_stride[TM_OUT];
+    job.saved += within * taps->channel_stride[TM_SAVED];
+    for (int64_t &tap : job.tap) tap += tap < 0 ? 0 : within * taps->channel_stride[TM_SOURCE];
+    const int64_t line = n * taps->groups.size * taps->width.size + channel;
+    number = (line * taps->pieces.size + piece) * taps->frames.size + t;
+  }
+};
 
 template <Bundles KIND, bool BACKWARD>
 __global__ void __launch_bounds__(WARPS *WARP)
@@ -28,9 +52,10 @@ __global__ void __launch_bounds__(WARPS *WARP)
   warm_up(map);
   const tm_taps *taps = &arguments.plan;
   const tm_lines *lines = &taps->lines;
-  const int64_t number = int64_t{blockIdx.x} * WARPS + threadIdx.x / WARP;
-  if (number >= taps->jobs) return;
-  const tm_job job = tm_job_at(map, taps, number);
+  const int shared = PACKED ? 1 : taps->shared;
+  const int turn = static_cast<int>(threadIdx.x % WARP) / shared;
+  const Share share(map, taps, int64_t{blockIdx.x} * WARPS + threadIdx.x / WARP, shared);
+  const tm_job &job = share.job;
   const tm_dtype dtype = map->dtype[TM_OUT];
   const Real factor[] = {static_cast<Real>(job.factor[0]), static_cast<Real>(job.factor[1])};
   const Real gain = static_cast<Real>(job.gain);
@@ -38,7 +63,7 @@ __global__ void __launch_bounds__(WARPS *WARP)
 
   Real sum[2] = {};
 #pragma unroll 1
-  for (int64_t bundle = job.begin + threadIdx.x % WARP; bundle < job.end; bundle += WARP) {
+  for (int64_t bundle = job.begin + turn; bundle < job.end; bundle += WARP / shared) {
     const int64_t row = tm_divide(bundle, &lines->bundles);
     const tm_bundle place = place_of<KIND>(lines, bundle - row * lines->bundles.size);
     const auto at = [&](tm_operand operand) {
@@ -80,9 +105,9 @@ __global__ void __launch_bounds__(WARPS *WARP)
     }
   }
   if (!BACKWARD) return;
-  const Real totals[] = {warp_sum(sum[0]), warp_sum(sum[1])};
-  if (threadIdx.x % WARP == 0)
-    reinterpret_cast<double2 *>(taps->products)[number] = {totals[0], totals[1]};
+  const Real totals[] = {warp_sum(sum[0], shared), warp_sum(sum[1], shared)};
+  if (turn == 0 && share.number >= 0)
+    reinterpret_cast<double2 *>(taps->products)[share.number] = {totals[0], totals[1]};
 }
 
 // A block finishes one group of one clip, and its warps share the frames.
@@ -112,7 +137,8 @@ __global__ void __launch_bounds__(WARPS *WARP)
 
 template <bool BACKWARD>
 tm_status blend_frames(tm_context *context, const tm_map *map, const tm_taps *taps) {
-  const Grid grid = {tm_ceil_div(taps->jobs, WARPS), int64_t{WARPS} * WARP, 0};
+  const int64_t warps = taps->clips * taps->tiles.size * taps->pieces.size * taps->frames.size;
+  const Grid grid = {tm_ceil_div(warps, WARPS), int64_t{WARPS} * WARP, 0};
   const Bundles kind = bundles_of(map, &taps->lines);
   if (kind == Bundles::PACKED)
     return launch(context, blend_kernel<Bundles::PACKED, BACKWARD>, grid, map, taps);

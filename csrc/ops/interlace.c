@@ -46,6 +46,8 @@ static tm_status run(tm_context *context, const tm_tensor *const *tensors,
   taps->clips = out->shape[0];
   taps->frames = out->shape[1] ? tm_make_divider(out->shape[1]) : (tm_divider){0};
   taps->groups = tm_make_divider(groups);
+  taps->apart = !empty && tm_takes_channels_apart(context, out, channels / groups, channels);
+  taps->width = tm_make_divider(taps->apart ? channels / groups : 1);
   taps->offset = cube_of(interlace->offset);
   taps->weight = cube_of(interlace->weight);
 
@@ -53,13 +55,15 @@ static tm_status run(tm_context *context, const tm_tensor *const *tensors,
   tm_move_init(&group, out, tensors[TM_SOURCE]);
   tm_move_operand(&group, TM_SAVED, tensors[TM_SAVED]);
   for (int axis = 2; axis < out->rank && !empty; axis++) {
-    tm_axis *added = tm_add_axis(&group, axis == 2 ? channels / groups : out->shape[axis], 0, 0);
+    tm_axis *added = tm_add_axis(
+        &group, axis == 2 ? channels / groups / taps->width.size : out->shape[axis], 0, 0);
     for (int i = 0; i <= TM_SAVED && tensors[i]; i++) added->stride[i] = tm_step(tensors[i], axis);
   }
   for (int i = 0; i <= TM_SAVED && tensors[i]; i++) {
     taps->stride[i][0] = tm_step(tensors[i], 0);
     taps->stride[i][1] = tm_step(tensors[i], 1);
     taps->stride[i][2] = groups > 1 ? channels / groups * tm_step(tensors[i], 2) : 0;
+    taps->channel_stride[i] = tm_step(tensors[i], 2);
   }
   if (empty || channels == out->shape[2]) return tm_run_interlace(context, &group, taps, empty);
 
