@@ -25,9 +25,10 @@ enum {
   LITTLE_WRAP = 32,       /* if at most this part of them wraps */
   SOME_WRAP = 8,          /* the same against ragged strips, on which it gained up to 23 */
   FEW_BLOCKS = 8,         /* ten with short rows were five times as slow as peeling */
-  PEELED_ROW = 128, /* bytes; runs of these cost more than a second pass, as do narrow gathers */
-  SAVED_STRIPS = 4, /* in a batch of a slide: one alone took two and a half passes */
-  MIN_STRIP = 256   /* contiguous bytes below which cutting the innermost axis wastes time */
+  UNHELD_ROW = 56,        /* bytes; runs of these cost more than a second pass in a hold, */
+  PEELED_ROW = 128,       /* and of these in a team or a slide */
+  SAVED_STRIPS = 4,       /* in a batch of a slide: one alone took two and a half passes */
+  MIN_STRIP = 256         /* contiguous bytes below which cutting the innermost axis wastes time */
 };
 
 static tm_status move_view(tm_inplace *j, const tm_view *from);
@@ -149,15 +150,15 @@ static tm_status try_hold_blocks(tm_inplace *j, const tm_view *view, bool *held)
   return try_hold(j, &blocks, tm_outermost_moved(&blocks, blocks.axes), false, held);
 }
 
-/* Whether short rows move within slabs that are too large to gather. A GPU then takes them faster
- * in a pass of their own. */
-static bool has_short_rows_in_large_slabs(const tm_view *view, int outer) {
+/* Whether narrow rows of at most `bytes` move within slabs that are too large to gather. A GPU then
+ * takes them faster in a pass of their own. */
+static bool has_short_rows(const tm_view *view, int outer, int64_t bytes) {
   int inner = 0;
   while (!view->axis[inner].offset) inner++;
   int64_t elements = 1;
   for (int i = 0; i <= outer; i++)
     elements *= i < inner || view->axis[i].offset ? view->axis[i].size : 1;
-  return inner < outer && tm_bytes_below(view, inner + 1) <= PEELED_ROW &&
+  return inner < outer && tm_bytes_below(view, inner + 1) <= bytes &&
          2 * tm_bytes_below(view, 0) < TM_WORD && elements > TM_GATHER_SLAB;
 }
 
@@ -220,9 +221,10 @@ static tm_status move_view(tm_inplace *j, const tm_view *from) {
     if (strip) return move_last_strip(j, &view, strip);
     if (!view.wrap) return tm_slide_pass(j, &view, outer); /* a hold's rows would lie far apart */
   }
-  const bool short_rows = !cpu && has_short_rows_in_large_slabs(&view, outer);
+  const bool short_rows = !cpu && has_short_rows(&view, outer, PEELED_ROW);
   const bool ragged = !cpu && has_ragged_strips(&view, outer);
-  if (!short_rows && !ragged) TM_TRY(try_hold(j, &view, outer, false, &done));
+  const bool tiny_rows = short_rows && has_short_rows(&view, outer, UNHELD_ROW);
+  if (!tiny_rows && !ragged) TM_TRY(try_hold(j, &view, outer, false, &done));
   if (!done && !ragged && view.wrap) TM_TRY(try_hold_blocks(j, &view, &done));
   if (done) return TM_OK;
   if (view.twin) return move_twins_apart(j, &view, outer);
