@@ -190,7 +190,8 @@ def test_short_rows_along_one_long_axis(amount, device):
 
 def test_a_forced_kernel_runs_on_tiny_tensors(device):
     for tuning in every_kernel(device)[1:]:
-        assert check(call.spatial2seqlen(data(2, 8, 4)), device, [tuning]) == {tuning["kernel"]}
+        shape = (2, 8, 4) if tuning["kernel"] == "squares" else (2, 5, 3)  # squares are whole words
+        assert check(call.spatial2seqlen(data(*shape)), device, [tuning]) == {tuning["kernel"]}
 
 
 def test_tuning_ends_with_its_block(device):
