@@ -5,6 +5,7 @@ import dataclasses
 import importlib
 import json
 import math
+import os
 import sys
 import time
 from pathlib import Path
@@ -15,6 +16,9 @@ from benchmarks import compiled
 from tensormove import _timing, _tuning
 
 _ERRORS_SHOWN = 10
+# glibc's thread cache pins the scraps around an aligned block, which then no longer fits the same
+# request. A rival's results would take turns on 1 to 8 buffers, by chance, and its time move by 40%.
+_ONE_BUFFER = "glibc.malloc.tcache_count=0"
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -92,6 +96,8 @@ def main() -> int:
         parser.error("--fresh needs --device cpu, and takes no compiled peers")
     torch.set_num_threads(options.threads)
     if options.command in ("rows", "sweep") and not options.fresh:
+        if options.device == "cpu" and os.environ.get("GLIBC_TUNABLES") != _ONE_BUFFER:
+            os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": _ONE_BUFFER})
         _timing.prepare(options.device)
     machine = _timing.describe(options.device)
     print(machine)
