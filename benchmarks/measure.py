@@ -143,7 +143,8 @@ def _moved_bytes(case: Case, wanted: Tensor, device: str) -> float:
         return source * share_read + sides + wanted.nbytes
     metas = [operand.meta() for operand in case.operands()]
     output = bound(case, partial(_selfcheck.expected, case.op))(*metas)
-    moved = read * output.element_size() + wanted.nbytes
+    tables = [operand for operand in case.operands()[1:] if not operand.dtype.is_floating_point]
+    moved = read * output.element_size() + wanted.nbytes + sum(t.footprint(device) for t in tables)
     if case.op == "temporal_interlace":  # the gradients of offset and weight read the input
         mixed = case.input.meta()[:, :, : case.kwargs.get("channels")]
         return moved + Operand.like(mixed).footprint(device)
