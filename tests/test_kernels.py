@@ -157,14 +157,34 @@ def test_short_rows_in_large_slabs(op, shape, device):
 
 
 @pytest.mark.parametrize("op", ["roll", "shift"])
-@pytest.mark.parametrize(("length", "dtype"), [(2, BF16), (7, torch.int64), (129, U8)])
+@pytest.mark.parametrize(("length", "dtype"), [(2, BF16), (16, U8), (8, torch.int64), (65, U8)])
 def test_short_rows_with_shifts_of_their_own(op, length, dtype, device):
-    amounts = [*range(-2 * length - 1, 2 * length + 2), -(2**63), 2**63 - 1] * 5
+    amounts = [*range(-2 * length - 1, 2 * length + 2), -(2**63), 2**63 - 1] * 30
     x = data(len(amounts), length, dtype=dtype)
-    check(getattr(call, op)(x, table(amounts), 1), device, every_kernel(device))
+    fill = [3] * (op == "shift")
+    each_isa = [{"isa": isa} for isa in instruction_sets(device)]
+    check(getattr(call, op)(x, table(amounts), 1, *fill), device, every_kernel(device) + each_isa)
 
 
-@pytest.mark.parametrize("megabytes", [2, 9])
+@pytest.mark.parametrize("margins", [(0, 2), (2, 0), (1, 2)])
+@pytest.mark.parametrize("block", [2, 3])
+def test_long_rows_of_blocks_with_margins(block, margins, device):
+    width = 1500 * block - sum(margins)
+    pairs = ((1, block - 1), margins)
+    check(call.space_to_batch(data(2, 5 * block, width, 3, dtype=U8), block, pairs), device)
+    check(call.batch_to_space(data(2 * block**2, 5, 1500, 3, dtype=U8), block, pairs), device)
+
+
+@pytest.mark.parametrize("shape", [(3, 2, 700, 24), (3, 150, 13, 24), (40, 13, 13, 70)], ids=str)
+def test_narrow_innermost_groups_shift(shape, device):
+    x = data(*shape, dtype=U8)
+    check(call.group_shift(x, ((0, 1), (0, -1), (1, 0), (-1, 0)), (1, 2), 3), device)
+    for dim in 1, 2:
+        check(call.group_shift(x, (-3, -2, -1, 0, 1, 2, 3), dim, 3), device)
+        check(call.group_shift(x, (1, 2, 5), dim, 3), device)
+
+
+@pytest.mark.parametrize("megabytes", [2, 19])
 def test_sizes_that_are_fetched_ahead_and_streamed(megabytes, device):
     each_isa = [{"isa": isa} for isa in instruction_sets(device)]
     x = data(megabytes * 2, 61, 67, 64, dtype=BF16)
@@ -176,6 +196,7 @@ def test_sizes_that_are_fetched_ahead_and_streamed(megabytes, device):
         call.spatial2seqlen(x),
         call.spatial2seqlen(data(megabytes * 2, 64, 61, 67, dtype=BF16)),
         call.pixel_shuffle(data(megabytes * 2, 64, 64, 64, dtype=BF16), 2),
+        call.pixel_shuffle(data(megabytes * 2, 64, 61, 67, dtype=BF16), 2),
     ]:
         check(case, device, each_isa)
 

@@ -162,24 +162,19 @@ static bool has_short_rows(const tm_view *view, int outer, int64_t bytes) {
          2 * tm_bytes_below(view, 0) < TM_WORD && elements > TM_GATHER_SLAB;
 }
 
-/* The bytes that wrap along `outer`. */
-static int64_t wrapped_bytes(const tm_view *view, int outer) {
-  const tm_view_axis *axis = &view->axis[outer];
-  return view->wrap ? tm_bytes_below(view, view->axes) / axis->size * tm_abs(axis->offset) : 0;
-}
-
 /* Whether a hold would cut strips that end inside a GPU's sectors, while a slide saves little. */
 static bool has_ragged_strips(const tm_view *view, int outer) {
   return !view->twin && !view->axis[0].offset && tm_bytes_below(view, outer + 1) > TM_MAX_CHUNK &&
          (view->axis[outer].stride | tm_address(view->data)) % TM_GPU_SECTOR &&
-         wrapped_bytes(view, outer) <= tm_bytes_below(view, view->axes) / SOME_WRAP;
+         tm_wrapped_bytes(view, outer) <= tm_bytes_below(view, outer + 1) / SOME_WRAP;
 }
 
 /* Slides a roll, or cuts it into parts that can. */
 static tm_status roll_large(tm_inplace *j, tm_view *view, int outer, bool short_rows) {
   const int64_t length = tm_abs(view->axis[outer].offset);
   const int64_t row = tm_bytes_below(view, outer);
-  const int64_t wrapped = wrapped_bytes(view, outer);
+  const int64_t slabs = tm_bytes_below(view, view->axes) / tm_bytes_below(view, outer + 1);
+  const int64_t wrapped = slabs * tm_wrapped_bytes(view, outer);
   const bool alone = tm_outermost_moved(view, outer) < 0;
   const bool cpu = j->context->device == TM_CPU;
   /* Peeling takes three passes unless a GPU holds the outermost axis in strips. A few blocks take
@@ -233,7 +228,8 @@ static tm_status move_view(tm_inplace *j, const tm_view *from) {
     TM_TRY(tm_stash_pass(j, &view, false));
     return tm_stash_pass(j, &view, true);
   }
-  const bool slides_well = slab >= LARGE_TEAM && wrapped_bytes(&view, outer) <= bytes / LITTLE_WRAP;
+  const bool slides_well =
+      slab >= LARGE_TEAM && tm_wrapped_bytes(&view, outer) <= slab / LITTLE_WRAP;
   if (!cpu && !short_rows && !ragged && !slides_well)
     TM_TRY(try_hold(j, &view, outer, true, &done));
   if (done) return TM_OK;

@@ -3,7 +3,7 @@
 enum {
   GPU_PIECE = 64,        /* bundles for a warp; four times as many if they are 16-bit or apart */
   CPU_PIECE = 512,       /* the second tap is still in cache when the next frame reads it */
-  LONG_CPU_PIECE = 4096, /* of a longer line: up to 20 points from fewer jumps */
+  LONG_CPU_PIECE = 8192, /* of a longer line: up to 20 points from fewer jumps */
   MOST_SHARED = 32,
   MAX_JOBS = 1 << 17 /* beyond one piece a frame; keeps the products within 2 MiB */
 };

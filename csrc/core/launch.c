@@ -1,4 +1,5 @@
 /* Sends a move to its device. */
+#include "core/cuts.h"
 #include "core/digits.h"
 #include "core/gpu.h"
 
@@ -30,35 +31,32 @@ tm_status tm_launch_runs(tm_context *context, const tm_move *move, tm_runs *runs
 
 /* Tiles and slabs share their tables only along plain axes. Where short runs lie along one long
  * shifted axis and nothing else, two moves that each need no coordinate for it are many times
- * faster than one. Cuts `move` short and returns the second part in `rest`. */
-static bool cut_long_axis(const tm_context *context, tm_move *move, tm_move *rest) {
+ * faster than one. */
+static bool cut_long_axis(const tm_context *context, tm_move *move, const tm_runs *runs,
+                          tm_move *rest) {
   const int64_t long_axis = context->tuning.chunk_bytes > 0 ? TM_WORD : LONG_AXIS;
-  if (move->axes == 0 || move->tables || move->groups) return false;
   const int outer = move->axes - 1;
-  const tm_axis *axis = &move->axis[outer];
-  if (axis->size < long_axis || !tm_has_one_cut(move, axis)) return false;
-  const int64_t offset = move->coord[axis->coord].offset;
-  const int64_t cut = (offset > 0 ? axis->size : 0) - offset;
-  if (cut == 0 || cut == axis->size) return false;
-  *rest = *move;
-  tm_narrow_axis(rest, outer, cut, axis->size - cut);
-  rest->coord[axis->coord].offset = offset > 0 && !move->coord[axis->coord].period ? axis->size : 0;
-  tm_narrow_axis(move, outer, 0, cut);
-  return true;
+  return runs->line * move->unit < SHORT_ROW && outer >= 0 && !move->groups &&
+         move->axis[outer].size >= long_axis && tm_has_one_cut(move, &move->axis[outer]) &&
+         tm_cut_edge(move, outer, rest);
 }
 
-/* The same for a move that has too many elements to gather, if its outermost axis is plain. */
+/* Cuts a move that has too many elements to gather, if its outermost axis is plain. */
 static bool halve(const tm_context *context, tm_move *move, tm_move *rest) {
   const tm_kernel forced = context->tuning.kernel;
   const int outer = move->axes - 1;
   if (tm_volume(move, move->axes) <= TM_MAX_SUM || (forced && forced != TM_KERNEL_GATHER) ||
       !tm_is_plain(move, &move->axis[outer]))
     return false;
-  const int64_t size = move->axis[outer].size;
-  *rest = *move;
-  tm_narrow_axis(rest, outer, size / 2, size - size / 2);
-  tm_narrow_axis(move, outer, 0, size / 2);
+  tm_cut_axis(move, outer, move->axis[outer].size / 2, rest);
   return true;
+}
+
+tm_status tm_launch_parts(tm_context *context, tm_move *move, tm_move *rest) {
+  tm_simplify(move);
+  tm_simplify(rest);
+  TM_TRY(tm_launch(context, move));
+  return tm_launch(context, rest);
 }
 
 tm_status tm_launch(tm_context *context, tm_move *move) {
@@ -66,18 +64,13 @@ tm_status tm_launch(tm_context *context, tm_move *move) {
   const bool gpu = context->device == TM_CUDA;
   if (move->arithmetic) return gpu ? tm_gpu_combine(context, move) : tm_cpu_combine(context, move);
   tm_gather gather;
-  if (gpu && tm_gpu_try_gather(context, &gather, move)) return tm_launch_gather(context, &gather);
   tm_runs runs;
   tm_move rest;
+  if (gpu && tm_gpu_try_gather(context, &gather, move)) return tm_launch_gather(context, &gather);
+  if (gpu && halve(context, move, &rest)) return tm_launch_parts(context, move, &rest);
   tm_plan_runs(context, &runs, move);
-  const bool cut = (gpu && halve(context, move, &rest)) ||
-                   (runs.line * move->unit < SHORT_ROW && cut_long_axis(context, move, &rest));
-  if (!cut)
-    return gpu ? tm_gpu_copy(context, move, &runs, &gather) : tm_cpu_copy(context, move, &runs);
-  tm_simplify(move);
-  tm_simplify(&rest);
-  TM_TRY(tm_launch(context, move));
-  return tm_launch(context, &rest);
+  if (cut_long_axis(context, move, &runs, &rest)) return tm_launch_parts(context, move, &rest);
+  return gpu ? tm_gpu_copy(context, move, &runs, &gather) : tm_cpu_copy(context, move, &runs);
 }
 
 tm_status tm_run(tm_context *context, tm_move *move) {

@@ -18,14 +18,13 @@ enum {
 extern "C" {
 #endif
 
-/* These three pick a kernel for a simplified move, which they use up, and run it. */
+/* These two pick a kernel for a simplified move, which they use up, and run it. */
 tm_status tm_cpu_copy(tm_context *context, tm_move *move, tm_runs *runs);
 tm_status tm_cpu_combine(tm_context *context, tm_move *move);
-tm_status tm_cpu_hold(tm_context *context, tm_move *move, tm_runs *runs, int64_t slab);
 
-/* Runs a shift in place along one axis, with a filler. False, with nothing written, if two passes
- * are faster. */
-bool tm_cpu_try_filler(tm_context *context, tm_move *move);
+/* Runs a move in place by shuffles, with a filler if it has one. False, with nothing written, if
+ * its slabs are too large or its runs long. */
+bool tm_cpu_try_held_slabs(tm_context *context, const tm_move *move);
 
 void tm_cpu_runs(tm_context *context, const tm_move *move, const tm_map *map, const tm_runs *runs);
 void tm_cpu_interlace(tm_context *context, const tm_move *move, const tm_map *map,
@@ -53,6 +52,9 @@ tm_status tm_cuda_interlace(tm_context *context, const tm_map *map, const tm_tap
 
 /* Runs a simplified move, which it uses up, on the context's device. */
 tm_status tm_launch(tm_context *context, tm_move *move);
+
+/* Simplifies and runs the two parts of a cut. */
+tm_status tm_launch_parts(tm_context *context, tm_move *move, tm_move *rest);
 
 /* Runs a plan of the run kernel on the context's device. */
 tm_status tm_launch_runs(tm_context *context, const tm_move *move, tm_runs *runs);

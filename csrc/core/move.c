@@ -111,6 +111,16 @@ int64_t tm_last_position(const tm_move *move, int k) {
   return last;
 }
 
+tm_range tm_offsets_of(const tm_move *move, int k) {
+  const int64_t first = move->groups ? move->group->offset[k] : move->coord[k].offset;
+  tm_range range = {first, first};
+  for (int g = 1; g < move->groups; g++) {
+    range.begin = tm_min(range.begin, move->group[g].offset[k]);
+    range.end = tm_max(range.end, move->group[g].offset[k]);
+  }
+  return range;
+}
+
 bool tm_may_fill(const tm_move *move) {
   for (int k = 0; k < move->coords; k++) {
     const tm_coord *coord = &move->coord[k];

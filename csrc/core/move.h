@@ -33,6 +33,10 @@ typedef struct {
   int64_t size, stride;
 } tm_part;
 
+typedef struct {
+  int64_t begin, end;
+} tm_range;
+
 /* A position along one logical source axis:
  *   1. Sum index * weight over the axes that feed it, and fill if that reaches `limit`.
  *   2. Add the offset: this one or the group's, and the tables' entries.
@@ -112,6 +116,9 @@ TM_INLINE bool tm_is_plain(const tm_move *move, const tm_axis *axis) {
 
 /* The highest position that the axes give coordinate k. */
 int64_t tm_last_position(const tm_move *move, int k);
+
+/* The lowest and the highest offset of coordinate k, over the groups. Tables do not count. */
+tm_range tm_offsets_of(const tm_move *move, int k);
 
 /* False if every coordinate only wraps. */
 bool tm_may_fill(const tm_move *move);

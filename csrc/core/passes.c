@@ -15,7 +15,8 @@ static tm_status hold(tm_inplace *j, tm_move *move, tm_runs *runs, int64_t slab,
   if (j->context->device == TM_CUDA)
     return tm_gpu_hold(j->context, move, runs, slab, j->rehearsal, held);
   *held = tm_plan_hold(j->context, runs, move, slab);
-  return *held && !j->rehearsal ? tm_cpu_hold(j->context, move, runs, slab) : TM_OK;
+  if (!*held || j->rehearsal || tm_cpu_try_held_slabs(j->context, move)) return TM_OK;
+  return tm_launch_runs(j->context, move, runs);
 }
 
 static tm_status hold_in_teams(tm_inplace *j, tm_move *move, tm_runs *runs, int64_t slab,

@@ -45,10 +45,11 @@ static void make_plain(tm_axis *axis, int64_t source_stride) {
   axis->stride[TM_SOURCE] = source_stride;
 }
 
-/* Turns a coordinate that never wraps or fills into strides, where its parts allow that. */
+/* Turns a coordinate that never wraps or fills into strides, where its parts allow that.
+ * Returns whether it is then idle, which it is not if it has the groups' offsets to add. */
 static bool resolve_coord(tm_move *move, int k) {
   const tm_coord *coord = &move->coord[k];
-  if (coord->tables || move->groups || coord->parts > 2) return false;
+  if (coord->tables || coord->parts > (move->groups ? 1 : 2)) return false;
   const int64_t last = tm_last_position(move, k);
   int feeders = 0;
   int feeder = 0;
@@ -57,7 +58,8 @@ static bool resolve_coord(tm_move *move, int k) {
     feeders++;
     feeder = i;
   }
-  if (last >= coord->limit || coord->offset < 0 || last + coord->offset >= coord->extent)
+  const tm_range offsets = tm_offsets_of(move, k);
+  if (last >= coord->limit || offsets.begin < 0 || last + offsets.end >= coord->extent)
     return false;
 
   const tm_part *part = &move->part[coord->first_part];
@@ -74,6 +76,7 @@ static bool resolve_coord(tm_move *move, int k) {
     const int64_t stride = coord->parts ? part->stride : 0;
     for (int i = 0; i < move->axes; i++)
       if (move->axis[i].coord == k) make_plain(&move->axis[i], move->axis[i].weight * stride);
+    if (move->groups) return false;
     start = coord->offset * stride;
   }
   if (move->data[TM_SOURCE]) move->data[TM_SOURCE] += start;
@@ -130,7 +133,7 @@ static void choose_unit(tm_move *move) {
 int tm_simplify(tm_move *move) {
   if (move->crowded) return TM_MAX_AXES + 1;
   tm_merge_axes(move);
-  if (resolve_coords(move)) tm_merge_axes(move);
+  if (resolve_coords(move) || move->groups) tm_merge_axes(move);
   const int axes = (int)tm_max(move->axes, move->coords);
   if (!move->arithmetic) choose_unit(move);
   return move->parts > 2 * TM_MAX_AXES ? move->parts : axes;

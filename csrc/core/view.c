@@ -59,6 +59,10 @@ int64_t tm_bytes_below(const tm_view *view, int end) {
   return bytes;
 }
 
+int64_t tm_wrapped_bytes(const tm_view *view, int outer) {
+  return view->wrap ? tm_abs(view->axis[outer].offset) * tm_bytes_below(view, outer) : 0;
+}
+
 int tm_outermost_moved(const tm_view *view, int end) {
   for (int i = end - 1; i >= 0; i--)
     if (view->axis[i].offset) return i;

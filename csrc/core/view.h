@@ -41,6 +41,9 @@ void tm_view_split_blocks(tm_view *view, int i, int64_t length);
 /* The bytes that the axes before `end` hold. */
 int64_t tm_bytes_below(const tm_view *view, int end);
 
+/* The bytes that wrap along `outer`, in one slab. */
+int64_t tm_wrapped_bytes(const tm_view *view, int outer);
+
 /* The last axis before `end` that moves, or -1. */
 int tm_outermost_moved(const tm_view *view, int end);
 

@@ -30,19 +30,6 @@ static bool try_tiles(tm_context *context, tm_move *move) {
   return true;
 }
 
-/* Sets `split` if it leaves a simplified remainder in `rest`. */
-static bool try_slabs(tm_context *context, tm_move *move, tm_slab_kind kind, tm_move *rest,
-                      bool *split) {
-  tm_matrix matrix;
-  if (context->tuning.kernel == TM_KERNEL_TILES ||
-      !tm_plan_cpu_slabs(context, &matrix, move, kind, rest))
-    return false;
-  tm_cpu_matrix(context, move, &matrix, TM_KERNEL_SLABS);
-  *split = matrix.split;
-  if (*split) tm_simplify(rest);
-  return true;
-}
-
 /* The axis of the groups, if each of them is a long stretch of the output; or else -1. */
 static int find_large_groups(const tm_context *context, const tm_move *move) {
   const int64_t least = context->tuning.chunk_bytes > 0 ? TM_WORD : LARGE_GROUP;
@@ -77,11 +64,18 @@ tm_status tm_cpu_copy(tm_context *context, tm_move *move, tm_runs *runs) {
   const bool any_table = wants_table(context, move, count, tiny);
   if (any_table && try_tiles(context, move)) return TM_OK;
   tm_move rest;
-  bool split = false;
-  if (wants_table(context, move, count, SHORT_RUN) &&
-      try_slabs(context, move, any_table ? TM_ANY_SLAB : TM_SMALL_SLAB, &rest, &split))
-    return split ? tm_launch(context, &rest) : TM_OK;
-  if (tm_follow_source(move, runs->axes)) tm_plan_runs(context, runs, move);
+  if (wants_table(context, move, count, TINY_RUN + 1) && tm_cut_columns(context, move, &rest))
+    return tm_launch_parts(context, move, &rest);
+  tm_matrix matrix;
+  if (context->tuning.kernel != TM_KERNEL_TILES && wants_table(context, move, count, SHORT_RUN) &&
+      tm_plan_cpu_slabs(context, &matrix, move, any_table ? TM_ANY_SLAB : TM_SMALL_SLAB, &rest)) {
+    tm_cpu_matrix(context, move, &matrix, TM_KERNEL_SLABS);
+    if (!matrix.split) return TM_OK;
+    tm_simplify(&rest);
+    return tm_launch(context, &rest);
+  }
+  tm_order_rows(move, runs->axes);
+  tm_plan_runs(context, runs, move);
   return tm_launch_runs(context, move, runs);
 }
 
@@ -91,36 +85,27 @@ tm_status tm_cpu_combine(tm_context *context, tm_move *move) {
     return TM_OK;
   tm_lines lines;
   tm_plan_lines(&lines, move, 0);
-  if (!move->data[TM_RESIDUAL]) tm_follow_source(move, lines.axes);
+  if (!move->data[TM_RESIDUAL]) tm_order_rows(move, lines.axes);
   tm_cpu_lines(context, move, &lines);
   return TM_OK;
 }
 
-tm_status tm_cpu_hold(tm_context *context, tm_move *move, tm_runs *runs, int64_t slab) {
-  tm_move rest;
-  bool split = false;
-  if (!wants_table(context, move, runs->rows * runs->pieces, SHORT_RUN) ||
-      !try_slabs(context, move, TM_HELD_SLAB, &rest, &split))
-    return tm_launch_runs(context, move, runs);
-  context->kernels |= TM_KERNEL_HOLD;
-  if (!split) return TM_OK;
-  tm_plan_runs(context, runs, &rest);
-  tm_plan_hold(context, runs, &rest, slab);
-  return tm_launch_runs(context, &rest, runs);
-}
-
-bool tm_cpu_try_filler(tm_context *context, tm_move *move) {
+bool tm_cpu_try_held_slabs(tm_context *context, const tm_move *move) {
   tm_runs runs;
+  tm_move part;
   tm_move rest;
-  tm_matrix parts[2];
+  tm_matrix plans[2];
   tm_plan_runs(context, &runs, move);
+  const int64_t short_run = move->data[TM_FILLER] ? FILLED_RUN : SHORT_RUN;
   if (context->tuning.kernel == TM_KERNEL_TILES ||
-      !wants_table(context, move, runs.rows * runs.pieces, FILLED_RUN) ||
-      !tm_plan_cpu_slabs(context, &parts[0], move, TM_HELD_SLAB, &rest) ||
-      (parts[0].split && !tm_plan_cpu_slabs(context, &parts[1], &rest, TM_LEAST_SLAB, NULL)))
+      !wants_table(context, move, runs.rows * runs.pieces, short_run))
+    return false;
+  part = *move;
+  if (!tm_plan_cpu_slabs(context, &plans[0], &part, TM_HELD_SLAB, &rest) ||
+      (plans[0].split && !tm_plan_cpu_slabs(context, &plans[1], &rest, TM_LEAST_SLAB, NULL)))
     return false;
   context->kernels |= TM_KERNEL_HOLD;
-  tm_cpu_matrix(context, move, &parts[0], TM_KERNEL_SLABS);
-  if (parts[0].split) tm_cpu_matrix(context, &rest, &parts[1], TM_KERNEL_SLABS);
+  tm_cpu_matrix(context, &part, &plans[0], TM_KERNEL_SLABS);
+  if (plans[0].split) tm_cpu_matrix(context, &rest, &plans[1], TM_KERNEL_SLABS);
   return true;
 }

@@ -16,10 +16,6 @@ static int64_t threads_for(const tm_context *context, int64_t chunks) {
   return tm_max(1, threads);
 }
 
-static int64_t wrapped_bytes(const tm_view *view, int outer) {
-  return view->wrap ? tm_abs(view->axis[outer].offset) * tm_bytes_below(view, outer) : 0;
-}
-
 int64_t tm_cpu_slab_strip(const tm_context *context, const tm_view *view, int outer) {
   const int64_t chunk = tm_chunk_target(context);
   const int64_t bytes = tm_bytes_below(view, view->axes);
@@ -27,7 +23,7 @@ int64_t tm_cpu_slab_strip(const tm_context *context, const tm_view *view, int ou
   const int64_t threads = threads_for(context, bytes / chunk);
   const int64_t wanted = slabs % threads ? threads * ITEMS_PER_THREAD : threads;
   const int64_t strips = tm_max(tm_ceil_div(wanted, slabs),
-                                tm_ceil_div(wrapped_bytes(view, outer), TM_SLIDE_BYTES - chunk));
+                                tm_ceil_div(tm_wrapped_bytes(view, outer), TM_SLIDE_BYTES - chunk));
   if (strips <= 1) return view->axis[0].size;
   const int64_t element = tm_bytes_below(view, 0);
   const int64_t strip = (view->axis[0].size / strips * element & -CACHE_LINE) / element;
@@ -52,7 +48,7 @@ void tm_cpu_slide_slabs(tm_context *context, const tm_view *view, int outer, int
   tm_map map;
   tm_compile(&map, &move);
   context->kernels |= TM_KERNEL_SLIDE;
-  const tm_cpu_job job = {.map = &map, .runs = &runs, .kept = wrapped_bytes(&part, outer)};
+  const tm_cpu_job job = {.map = &map, .runs = &runs, .kept = tm_wrapped_bytes(&part, outer)};
   tm_cpu_run_items(context, &move, job, tm_out_bytes(&move) / runs.slab);
 }
 

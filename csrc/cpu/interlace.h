@@ -26,16 +26,15 @@ static void blend_scalars(const tm_map *map, const tm_job *job, blend *b, const 
 }
 
 /* Loads `count` vectors, or the first `part` bytes of one unless that is 0. */
-TM_INLINE void load_tap(floats *values, int count, const term *t, int64_t at, int64_t part,
-                        bool fetch) {
+TM_INLINE void load_tap(floats *values, int count, const term *t, int64_t at, int64_t part) {
   if (!t->at) {
     for (int v = 0; v < count; v++) values[v] = (floats){0};
   } else if (part) {
-    if (fetch) prefetch(t->at, t->ahead);
+    prefetch(t->at, t->ahead);
     const vector bytes = load_masked(t->at, first_bytes(part));
     *values = load_floats((const char *)&bytes, t->dtype);
   } else {
-    load_vectors(values, count, t, at, t->dtype, fetch);
+    load_vectors(values, count, t, at, t->dtype, true);
   }
 }
 
@@ -53,15 +52,15 @@ TM_INLINE void blend_step(frame_row *r, int64_t at, int count, int64_t part, flo
   const tm_dtype dtype = r->saved.dtype;
   floats tap[2][UNROLL];
   floats values[UNROLL];
-  load_tap(tap[0], count, &r->tap[0], at, part, true);
-  load_tap(tap[1], count, &r->tap[1], at, part, true);
+  load_tap(tap[0], count, &r->tap[0], at, part);
+  load_tap(tap[1], count, &r->tap[1], at, part);
   for (int v = 0; v < count; v++)
     values[v] = r->gain * (r->factor[0] * tap[0][v] + r->factor[1] * tap[1][v]);
   vector bytes = {0};
   store_values(part ? (char *)&bytes : r->out, dtype, values, count, at, !part && stream);
   if (part) store_masked(r->out, bytes, first_bytes(part));
   if (!r->saved.at) return;
-  load_tap(values, count, &r->saved, at, part, true);
+  load_tap(values, count, &r->saved, at, part);
   for (int k = 0; k < 2; k++) {
     floats products = tap[k][0] * values[0];
     for (int v = 1; v < count; v++) products += tap[k][v] * values[v];
@@ -218,13 +217,14 @@ static void blend_piece(const tm_cpu_job *cpu_job, int64_t n, tm_range groups, i
     const sheet s = next_sheet(cpu_job, &bundle, whole.end);
     if (s.length <= 0) continue;
     const int64_t later =
-        tm_ceil_div(LINE_AHEAD, s.length * s.rows * map->unit * (groups.end - groups.begin));
+        tm_ceil_div(TM_AHEAD_BYTES, s.length * s.rows * map->unit * (groups.end - groups.begin));
     for (int64_t t = 0; t < frames; t++) {
       for (int64_t i = 0; i < groups.end - groups.begin; i++) {
         const tm_job job = tm_job_of(taps, splits[i], n, t, groups.begin + i, piece);
         blend b = {.tap_ahead = later * taps->stride[TM_SOURCE][1],
                    .saved_ahead = later * taps->stride[TM_SAVED][1]};
-        if (s.length * map->unit >= 4L * LINE_AHEAD) b.tap_ahead = b.saved_ahead = LINE_AHEAD;
+        if (s.length * map->unit >= 2L * TM_AHEAD_BYTES)
+          b.tap_ahead = b.saved_ahead = TM_AHEAD_BYTES;
         blend_sheet(map, &job, &b, &s);
         for (int k = 0; products[i] && k < 2; k++) {
           for (int lane = 0; lane < LANES; lane++) b.sum[k] += b.vector_sum[k][lane];

@@ -4,8 +4,10 @@
 enum {
   PARALLEL_BYTES = 96 << 10, /* output from which waking other threads pays */
   CACHED_BYTES = 1 << 20,    /* fetching ahead made a smaller move up to 1.5 times as slow */
-  /* Where stores are scattered, streaming gained 10 to 40 points from here. */
-  STREAM_BYTES = 8 << 20,
+  /* While the output fits the last cache, plain stores are up to 30 points faster, and leave it
+   * there for its reader. A tile's single lines gain 20 points from streaming sooner. */
+  STREAM_BYTES = 18 << 20,
+  TILE_STREAM_BYTES = 8 << 20,
   LONG_STRETCH = 8, /* rows that are better left as one errand for each piece */
   FEW_STEPS = 4     /* an axis too short to repay finding a period's runs */
 };
@@ -31,18 +33,12 @@ static const tm_cpu_kernels *kernels_for(const tm_context *context) {
   return &tm_baseline_kernels;
 }
 
-/* Stores in order, and long runs above all, were 10 to 25 points faster while the output fitted the
- * last cache. It is then there for its reader too. */
-static int64_t stream_threshold(const tm_cpu_job *job) {
-  if (!job->runs || !job->runs->dense) return STREAM_BYTES;
-  return (int64_t)STREAM_BYTES * (job->runs->pitch.size > TM_LIBRARY_RUN ? 3 : 2);
-}
-
 static void spread(const tm_context *context, tm_task task, tm_cpu_job *job, int64_t items,
                    int64_t bytes) {
   const bool tuned = context->tuning.chunk_bytes > 0; /* small tensors then act as huge ones */
   job->cached = !tuned && bytes < CACHED_BYTES;
-  job->stream = tuned || bytes >= stream_threshold(job);
+  job->stream =
+      tuned || bytes >= (task == kernels_for(context)->tiles ? TILE_STREAM_BYTES : STREAM_BYTES);
   if (context->parallel_for && items > 1 && (tuned || bytes >= PARALLEL_BYTES)) {
     context->parallel_for(context->user, items, task, job);
   } else {
@@ -73,6 +69,8 @@ void tm_cpu_run_items(tm_context *context, const tm_move *move, tm_cpu_job job, 
   const tm_runs *runs = job.runs;
   tm_walk rows[2];
   walk_rows(&job, rows, move, runs->axes, TM_PERIOD_RUNS / runs->pieces);
+  job.window = tm_source_window(move);
+  if (job.window && runs->waits.descending) job.window += runs->chunk;
   const tm_cpu_kernels *kernels = kernels_for(context);
   spread(context, runs->order == TM_SLIDE ? kernels->slide : kernels->runs, &job, items,
          tm_out_bytes(move));
@@ -85,6 +83,7 @@ void tm_cpu_lines(tm_context *context, const tm_move *move, const tm_lines *line
   for (int i = 0; i < 2; i++) tm_walk_init(&rows[i], move, lines->axes + i);
   tm_cpu_job job = {
       .map = &map, .rows = rows, .lines = lines, .batch = tm_chunk_target(context) / move->unit};
+  job.window = tm_source_window(move);
   context->kernels |= TM_KERNEL_RUNS;
   spread(context, kernels_for(context)->lines, &job,
          tm_ceil_div(lines->rows * lines->length, job.batch), tm_out_bytes(move));
@@ -101,6 +100,7 @@ void tm_cpu_matrix(tm_context *context, const tm_move *move, const tm_matrix *ma
     tm_walk_init(&rows[i], move, matrix->col_axes + i);
   }
   tm_cpu_job job = {.map = &map, .rows = rows, .cols = cols, .matrix = matrix};
+  if (matrix->col_block >= matrix->cols) job.window = tm_source_window(move);
   const tm_cpu_kernels *kernels = kernels_for(context);
   context->kernels |= kernel;
   spread(context, kernel == TM_KERNEL_SLABS ? kernels->slabs : kernels->tiles, &job,

@@ -2,11 +2,9 @@
 #ifndef TM_CPU_LINES_H
 #define TM_CPU_LINES_H
 
-#include "cpu/copy.h"
+#include "cpu/scout.h"
 
 enum { UNROLL = 4, STAGE = 256 }; /* vectors per dtype decision, and elements per gathered block */
-
-enum { LINE_AHEAD = TM_AHEAD_BYTES / 2 }; /* for each of the two inputs */
 
 /* Where each operand's line starts, or NULL. */
 typedef struct {
@@ -20,6 +18,7 @@ typedef struct {
   int64_t length, rows;
   bool stream;
   int64_t ahead[TM_RESIDUAL + 1]; /* from the source and the residual to what is fetched */
+  int64_t drift;                  /* of the first of these, from row to row */
 } sheet;
 
 static void combine_scalars(const tm_map *map, const sheet *s) {
@@ -140,6 +139,7 @@ TM_INLINE void combine_typed(const tm_map *map, const sheet *s, tm_dtype dtype, 
       combine_step(out, dtype, terms, tm_min(first, count - LANES), 1, stream);
     if (row == s->rows) return;
     out += s->row_stride[TM_OUT];
+    terms[TM_SOURCE].ahead += s->drift;
 #pragma GCC unroll 4
     for (int i = TM_SOURCE; i < TM_OPERANDS; i++)
       if (terms[i].at && s->row_stride[i])
@@ -232,7 +232,8 @@ static void combine_staged(const tm_map *map, const sheet *s, int64_t row, int64
                         rows * length,
                         1,
                         s->stream && !out,
-                        {0, s->ahead[TM_SOURCE], s->ahead[TM_RESIDUAL]}};
+                        {0, s->ahead[TM_SOURCE], s->ahead[TM_RESIDUAL]},
+                        0};
   (staged.length < LANES || needs_scalars(map, stride) ? combine_scalars
                                                        : combine_vectors)(map, &staged);
   if (out) stage_operand(stage[TM_OUT], out, s, TM_OUT, map->unit, length, rows);
@@ -284,12 +285,21 @@ static void join_rows(sheet *s, const tm_cpu_job *job, int64_t index, int64_t ro
 
 /* Sets how far ahead each operand is fetched: along its line, or where lines lie apart, in the same
  * place of a later one. */
-static void aim_fetches(sheet *s) {
+static void aim_fetches(sheet *s, scout *source) {
   for (int i = TM_SOURCE; i <= TM_RESIDUAL; i++) {
     const int64_t bytes = s->length * s->stride[i];
-    const bool apart = bytes && bytes < LINE_AHEAD && s->row_stride[i] != bytes;
-    s->ahead[i] = apart ? tm_ceil_div(LINE_AHEAD, bytes) * s->row_stride[i] : LINE_AHEAD;
+    const bool apart = bytes && bytes < TM_AHEAD_BYTES && s->row_stride[i] != bytes;
+    s->ahead[i] = apart ? tm_ceil_div(TM_AHEAD_BYTES, bytes) * s->row_stride[i] : TM_AHEAD_BYTES;
   }
+  /* The source's fetches are the scout's, where there is one. */
+  const int64_t bytes = s->length * s->stride[TM_SOURCE];
+  const int64_t span = (s->rows - 1) * s->row_stride[TM_SOURCE] + bytes;
+  if (!source->window || span > source->window) return;
+  aim_scout(source, s->first.at[TM_SOURCE], span, s->rows * bytes);
+  advance_scout(source, source->goal - source->at - s->rows * bytes);
+  s->ahead[TM_SOURCE] = source->at - tm_address(s->first.at[TM_SOURCE]);
+  s->drift = bytes - s->row_stride[TM_SOURCE];
+  source->at += s->rows * bytes;
 }
 
 static void lines_task(void *argument, int64_t begin, int64_t end) {
@@ -298,6 +308,7 @@ static void lines_task(void *argument, int64_t begin, int64_t end) {
   const int64_t length = job->lines->length;
   end = tm_min(end * job->batch, job->lines->rows * length);
   const int64_t whole_end = tm_divide(end, &job->rows->below);
+  scout ahead = {.window = job->window};
   for (int64_t index = begin * job->batch; index < end;) {
     const int64_t row = tm_divide(index, &job->rows->below);
     sheet s = {.stride = job->lines->stride,
@@ -314,7 +325,7 @@ static void lines_task(void *argument, int64_t begin, int64_t end) {
       zero_sheet(map, &s);
     } else {
       s.first.at[TM_SOURCE] += source;
-      aim_fetches(&s);
+      aim_fetches(&s, &ahead);
       combine_sheet(map, &s);
     }
     index += s.rows * s.length;

@@ -2,8 +2,7 @@
  * on both, so that a table of column offsets holds for every row. */
 #include "cpu/matrix.h"
 
-#include <string.h>
-
+#include "core/cuts.h"
 #include "core/runs.h"
 
 enum {
@@ -12,7 +11,7 @@ enum {
   MAX_INTERLEAVE = 16,
   SPARSE = 4,        /* times its bytes that a row in place may span */
   NEAR_BYTES = 1024, /* reading across such gaps in one pass was 1.5 times as fast as in two */
-  FEW_STREAMS = 4,   /* slabs interleave so many twice as fast as tiles */
+  FEW_STREAMS = 9,   /* slabs interleave so many up to twice as fast as tiles */
   /* Wide elements from fewer source lines than this gave 50-110% in slabs and 20-40% in tiles. */
   WIDE_UNIT = 8,
   MANY_STREAMS = 32,
@@ -23,53 +22,23 @@ enum {
   SHORT_COLUMN = 256
 };
 
-typedef uint64_t axis_set;
-
-static bool has(axis_set set, int axis) { return set >> axis & 1; }
-
 /* Adds every axis that shares a coordinate with one in the set. */
-static axis_set close_set(const tm_move *move, axis_set set) {
-  for (axis_set before = 0; before != set;) {
+static tm_axis_set close_set(const tm_move *move, tm_axis_set set) {
+  for (tm_axis_set before = 0; before != set;) {
     before = set;
     unsigned coords = 0;
     for (int i = 0; i < move->axes; i++)
-      if (has(set, i)) coords |= tm_affected(move, &move->axis[i]);
+      if (tm_has_axis(set, i)) coords |= tm_affected(move, &move->axis[i]);
     for (int i = 0; i < move->axes; i++)
-      if (coords & tm_affected(move, &move->axis[i])) set |= (axis_set)1 << i;
+      if (coords & tm_affected(move, &move->axis[i])) set |= (tm_axis_set)1 << i;
   }
   return set;
 }
 
-static int64_t volume_of(const tm_move *move, axis_set set) {
+static int64_t volume_of(const tm_move *move, tm_axis_set set) {
   int64_t volume = 1;
-  for (int i = 0; i < move->axes; i++) volume *= has(set, i) ? move->axis[i].size : 1;
+  for (int i = 0; i < move->axes; i++) volume *= tm_has_axis(set, i) ? move->axis[i].size : 1;
   return volume;
-}
-
-/* Puts the columns first, and the rows after them in the source's order. */
-static int reorder(tm_move *move, axis_set cols) {
-  int order[TM_AXIS_ROOM];
-  tm_source_order(move, order);
-  tm_axis old[TM_AXIS_ROOM];
-  memcpy(old, move->axis, (size_t)move->axes * sizeof *old);
-  tm_axis *next = move->axis;
-  for (int i = 0; i < move->axes; i++)
-    if (has(cols, i)) *next++ = old[i];
-  const int count = (int)(next - move->axis);
-  for (int place = 0; place < move->axes; place++)
-    if (!has(cols, order[place])) *next++ = old[order[place]];
-  return count;
-}
-
-bool tm_follow_source(tm_move *move, int row_axes) {
-  int order[TM_AXIS_ROOM];
-  tm_source_order(move, order);
-  int kept = row_axes;
-  for (int place = 0; place < move->axes && order[place] <= kept; place++)
-    kept += order[place] == kept;
-  if (kept == move->axes || tm_volume(move, kept) * move->unit < CACHE_LINE) return false;
-  reorder(move, ((axis_set)1 << kept) - 1);
-  return true;
 }
 
 /* How many indices of a long plain axis to take, `bytes` each: a divisor of its size that gives
@@ -87,12 +56,12 @@ static int64_t choose_share(int64_t size, int64_t bytes, int64_t target) {
 
 /* The columns of a slab. Of axis `cut`, unless that is negative, they have only a share. */
 typedef struct {
-  axis_set set;
+  tm_axis_set set;
   int cut;
   int64_t share;
 } columns;
 
-static int64_t count_of(const tm_move *move, const columns *c, axis_set set) {
+static int64_t count_of(const tm_move *move, const columns *c, tm_axis_set set) {
   return c->cut < 0 ? volume_of(move, set)
                     : volume_of(move, set) / move->axis[c->cut].size * c->share;
 }
@@ -103,7 +72,7 @@ static void add_neighbours(const tm_move *move, columns *c, int64_t near, int64_
   for (int i = 0; i < move->axes; i++) {
     const int64_t stride = tm_source_stride(move, &move->axis[i]);
     if (stride == 0 || stride >= near || move->axis[i].size > MAX_INTERLEAVE) continue;
-    const axis_set more = close_set(move, c->set | (axis_set)1 << i);
+    const tm_axis_set more = close_set(move, c->set | (tm_axis_set)1 << i);
     const int64_t count = count_of(move, c, more);
     if (count * move->unit <= most && volume / count >= (int64_t)MIN_ROWS * MAX_INTERLEAVE)
       c->set = more;
@@ -118,7 +87,7 @@ static columns choose_columns(const tm_move *move, tm_slab_kind kind, int64_t ta
   int first = 0;
   for (int i = 0; kind >= TM_HELD_SLAB && i < move->axes; i++)
     if (!tm_is_plain(move, &move->axis[i])) first = i + 1;
-  c.set = ((axis_set)1 << first) - 1;
+  c.set = ((tm_axis_set)1 << first) - 1;
   stretch *= tm_volume(move, first);
   for (int i = first; i < move->axes && c.cut < 0; i++) {
     const int64_t bytes = volume_of(move, c.set) * move->unit;
@@ -128,7 +97,7 @@ static columns choose_columns(const tm_move *move, tm_slab_kind kind, int64_t ta
       c.share = choose_share(size, tm_min(bytes, stretch), target);
       if (c.share < size) c.cut = i;
     }
-    c.set = close_set(move, c.set | (axis_set)1 << i);
+    c.set = close_set(move, c.set | (tm_axis_set)1 << i);
     stretch *= size;
   }
   add_neighbours(move, &c, CACHE_LINE, INT64_MAX);
@@ -137,8 +106,8 @@ static columns choose_columns(const tm_move *move, tm_slab_kind kind, int64_t ta
 }
 
 /* Starts the plan of a move whose columns are the axes in `cols`. */
-static void start_plan(tm_matrix *matrix, tm_move *move, axis_set cols) {
-  *matrix = (tm_matrix){.col_axes = reorder(move, cols),
+static void start_plan(tm_matrix *matrix, tm_move *move, tm_axis_set cols) {
+  *matrix = (tm_matrix){.col_axes = tm_order_axes(move, cols),
                         .unit = tm_source_unit(move),
                         .arithmetic = move->arithmetic};
   matrix->cols = tm_volume(move, matrix->col_axes);
@@ -162,7 +131,7 @@ static bool split_share(tm_move *move, columns *c, tm_move *rest) {
     tm_narrow_axis(move, c->cut, 0, size - left);
   }
   tm_split_axis(move, c->cut, c->share);
-  const axis_set inner = ((axis_set)2 << c->cut) - 1;
+  const tm_axis_set inner = ((tm_axis_set)2 << c->cut) - 1;
   c->set = (c->set & inner) | (c->set & ~inner) << 1;
   return left;
 }
@@ -174,7 +143,7 @@ static bool can_hold(const tm_move *move, const columns *c) {
   int64_t nearest = INT64_MAX;
   for (int i = 0; i < move->axes; i++) {
     const int64_t stride = move->axis[i].stride[TM_OUT];
-    const int64_t size = i == c->cut ? c->share : has(c->set, i) ? move->axis[i].size : 1;
+    const int64_t size = i == c->cut ? c->share : tm_has_axis(c->set, i) ? move->axis[i].size : 1;
     span += (size - 1) * stride;
     filler += (size - 1) * move->axis[i].stride[TM_FILLER];
     if (size < move->axis[i].size) nearest = tm_min(nearest, size * stride);
@@ -183,10 +152,23 @@ static bool can_hold(const tm_move *move, const columns *c) {
          span <= SPARSE * count_of(move, c, c->set) * move->unit;
 }
 
+/* Columns that overflow one pattern take several passes over the source. */
+static int64_t most_columns(const tm_move *move) {
+  return tm_min(TM_PATTERN_COLS, TM_PATTERN_BYTES / move->unit);
+}
+
+bool tm_cut_columns(const tm_context *context, tm_move *move, tm_move *rest) {
+  const columns c = choose_columns(move, TM_ANY_SLAB, MIN_PATTERN / 2);
+  const int64_t most = context->tuning.chunk_bytes > 0 ? tm_chunk_target(context) : INT64_MAX;
+  if (count_of(move, &c, c.set) <= tm_min(most, most_columns(move))) return false;
+  for (int i = move->axes - 1; i >= 0; i--)
+    if (tm_has_axis(c.set, i) && tm_cut_edge(move, i, rest)) return true;
+  return false;
+}
+
 bool tm_plan_cpu_slabs(const tm_context *context, tm_matrix *matrix, tm_move *move,
                        tm_slab_kind kind, tm_move *rest) {
-  /* Columns that overflow one pattern take several passes over the source. */
-  const int64_t most = tm_min(TM_PATTERN_COLS, TM_PATTERN_BYTES / move->unit);
+  const int64_t most = most_columns(move);
   columns c = choose_columns(move, kind, kind == TM_LEAST_SLAB ? 1 : MIN_PATTERN);
   for (int64_t target = MIN_PATTERN / 2;
        kind == TM_ANY_SLAB && target >= 2L * TM_WORD && count_of(move, &c, c.set) > most;
@@ -216,33 +198,33 @@ static int64_t tile_side(const tm_matrix *matrix, int64_t count, int64_t other) 
 }
 
 /* The axes that would be a tile's columns, if any. */
-static axis_set tile_columns(const tm_move *move, bool forced) {
+static tm_axis_set tile_columns(const tm_move *move, bool forced) {
   const int unit = tm_source_unit(move);
   int order[TM_AXIS_ROOM];
   tm_source_order(move, order);
   if (move->axes < 2 || order[0] == 0) return 0;
 
   /* The columns are contiguous in the output, and stop short of the source's first word. */
-  axis_set inner_rows = 0;
+  tm_axis_set inner_rows = 0;
   int64_t reach = unit;
   for (int place = 0; order[place] != 0; place++) {
     if (tm_source_stride(move, &move->axis[order[place]]) != reach) break;
-    if (reach < TM_WORD) inner_rows |= (axis_set)1 << order[place];
+    if (reach < TM_WORD) inner_rows |= (tm_axis_set)1 << order[place];
     reach *= move->axis[order[place]].size;
   }
-  inner_rows |= (axis_set)1 << order[0];
-  axis_set cols = 0;
+  inner_rows |= (tm_axis_set)1 << order[0];
+  tm_axis_set cols = 0;
   int64_t width = 1;
   for (int i = 0; i < (move->arithmetic ? 1 : move->axes) && width < TM_TILE_SIDE; i++) {
-    if (has(inner_rows, i) || move->axis[i].stride[TM_OUT] != width * move->unit) break;
-    if (close_set(move, (axis_set)1 << i) != (axis_set)1 << i) break;
-    cols |= (axis_set)1 << i;
+    if (tm_has_axis(inner_rows, i) || move->axis[i].stride[TM_OUT] != width * move->unit) break;
+    if (close_set(move, (tm_axis_set)1 << i) != (tm_axis_set)1 << i) break;
+    cols |= (tm_axis_set)1 << i;
     width *= move->axis[i].size;
   }
   if (!cols || (move->arithmetic && !tm_is_plain(move, move->axis))) return 0;
   if (!forced && (reach < TM_WORD || width * unit < TM_WORD)) return 0;
   if (!forced && !move->arithmetic && unit < TM_WORD &&
-      (reach <= (int64_t)FEW_STREAMS * unit || width * unit == TM_WORD))
+      (tm_min(reach / unit, width) <= FEW_STREAMS || width * unit == TM_WORD))
     return 0;
   /* Wide elements need no shuffles, so only the cache makes a tile worth its staging. */
   if (!forced && !move->arithmetic && unit >= WIDE_UNIT &&
@@ -252,14 +234,21 @@ static axis_set tile_columns(const tm_move *move, bool forced) {
 }
 
 bool tm_plan_cpu_tiles(tm_matrix *matrix, tm_move *move, bool forced) {
-  const axis_set cols = tile_columns(move, forced);
+  const tm_axis_set cols = tile_columns(move, forced);
   if (!cols) return false;
   start_plan(matrix, move, cols);
   const int64_t row = matrix->cols * matrix->unit;
   const bool tall = !move->arithmetic && row % CACHE_LINE == 0 && row >= 2L * SHORT_COLUMN;
   const int64_t reach = tall ? LONG_COLUMN : SHORT_COLUMN;
-  const int64_t height = tm_min(tm_min(matrix->rows, TM_TILE_SIDE), reach / matrix->unit);
+  int64_t height = 1; /* rows that are contiguous in the source */
+  for (int i = matrix->col_axes; i < move->axes; height *= move->axis[i++].size)
+    if (tm_source_stride(move, &move->axis[i]) != height * matrix->unit) break;
+  const bool whole = height * matrix->unit > CACHE_LINE &&
+                     height <= tm_min(TM_TILE_SIDE, LONG_COLUMN / matrix->unit);
+  if (!whole) height = tm_min(tm_min(matrix->rows, TM_TILE_SIDE), reach / matrix->unit);
   matrix->col_block = tile_side(matrix, matrix->cols, height);
-  matrix->row_block = tile_side(matrix, matrix->rows, matrix->col_block);
+  matrix->row_block = whole && matrix->col_block < matrix->cols
+                          ? height
+                          : tile_side(matrix, matrix->rows, matrix->col_block);
   return true;
 }

@@ -3,10 +3,9 @@
 #ifndef TM_CPU_MATRIX_H
 #define TM_CPU_MATRIX_H
 
-#include "core/move.h"
+#include "cpu/order.h"
 
 enum {
-  CACHE_LINE = 64,
   TM_PATTERN_COLS = 2048, /* the most columns, and bytes of output, in one table of shuffles */
   TM_PATTERN_BYTES = 4096,
   TM_HELD_BYTES = 8192, /* of rows that are copied at once, to be moved in place */
@@ -30,14 +29,13 @@ typedef enum {
   TM_LEAST_SLAB  /* the same with the shortest rows, which leave no remainder */
 } tm_slab_kind;
 
+/* Where a coordinate draws more into a slab's columns than fit, cuts the move at its edge. */
+bool tm_cut_columns(const tm_context *context, tm_move *move, tm_move *rest);
+
 /* These reorder the move's axes, or return false, with the move unchanged, if the kernel does not
  * suit it. Slabs may leave a remainder in `rest`. */
 bool tm_plan_cpu_slabs(const tm_context *context, tm_matrix *matrix, tm_move *move,
                        tm_slab_kind kind, tm_move *rest);
 bool tm_plan_cpu_tiles(tm_matrix *matrix, tm_move *move, bool forced);
-
-/* Puts the axes outside a row in the source's order, since memory is fastest when it is read in
- * sequence, unless stores would then scatter less than a cache line. Returns whether any moved. */
-bool tm_follow_source(tm_move *move, int row_axes);
 
 #endif

@@ -7,8 +7,8 @@
 
 enum { QUEUE_SLOTS = 64 };
 
-/* What an errand fetches, and whether it stores past the cache. */
-enum { FETCH_FROM = 1, FETCH_TO = 2, STREAM = 4 };
+/* Whether an errand reads memory, is a leg to or from a buffer, and stores past the cache. */
+enum { FETCH_FROM = 1, BUFFERED = 2, STREAM = 4 };
 
 /* Copies `count` runs, each a step further on. */
 typedef struct {
@@ -36,7 +36,6 @@ TM_INLINE void run_oldest(queue *q) {
 
 TM_INLINE void enqueue(queue *q, errand e) {
   if (e.flags & FETCH_FROM) fetch_runs(e.from, 0, e.by.from, e.bytes, e.count);
-  if (e.flags & FETCH_TO) fetch_runs(e.to, 0, e.by.to, e.bytes, e.count);
   q->slot[q->tail++ % QUEUE_SLOTS] = e;
   q->fetched += weight_of(&e);
   while (q->fetched > TM_AHEAD_BYTES || q->tail - q->head == QUEUE_SLOTS) run_oldest(q);

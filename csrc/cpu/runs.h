@@ -3,13 +3,12 @@
 #define TM_CPU_RUNS_H
 
 #include "cpu/queue.h"
+#include "cpu/scout.h"
+#include "cpu/shifted.h"
 #include "cpu/tape.h"
 
 enum {
-  SHIFTED_ROW = 512,        /* the longest row that copy_shifted_rows takes */
-  SHIFTED_BYTES = 2048,     /* and the most that it takes at once */
   LIBRARY_PART = 256 << 10, /* memcpy was a fifth slower on many megabytes at once */
-  PIECED_ROW = 4096,        /* fetching the output gained up to 15 points on shorter rows */
   PART_BYTES = 1024,        /* of a long run in one errand; 512 gave the same */
   BATCH_BYTES = 2048 /* of short rows in one errand: 8 points over 1024 where they have groups */
 };
@@ -21,12 +20,14 @@ typedef struct {
   const tm_cpu_job *job;
   fill_block fill;
   queue queue;
+  scout scout;
 } mover;
 
 static void start_mover(mover *m, const tm_cpu_job *job) {
   m->job = job;
   m->queue.head = m->queue.tail = 0;
   m->queue.fetched = 0;
+  m->scout = (scout){.window = job->window, .flip = job->runs->waits.descending ? -1 : 0};
   make_fill(&m->fill, job->map);
 }
 
@@ -42,13 +43,19 @@ TM_INLINE void sort_by_source(run *list, int count) {
 
 TM_INLINE int flags_of(const tm_cpu_job *job, route way, const run *r, step by) {
   const int source = r->from && way != BUFFER_TO_OUT ? FETCH_FROM : 0;
-  if (way == SOURCE_TO_BUFFER) return source;
-  if (job->runs->order != TM_COPY) return source | (way == SOURCE_TO_OUT ? FETCH_TO : 0);
+  if (way != SOURCE_TO_OUT) return source | BUFFERED;
   const bool lines = (tm_address(r->to) | r->bytes | by.to) % CACHE_LINE == 0;
-  if (job->stream && (lines || r->bytes >= STREAM_RUN)) return source | STREAM;
-  /* The hardware foresees a dense output, unless short rows are written a piece at a time. */
-  const bool in_order = job->runs->pieces == 1 || job->runs->pitch.size > PIECED_ROW;
-  return source | (job->runs->dense && in_order ? 0 : FETCH_TO);
+  const bool stream = job->stream && job->runs->order == TM_COPY;
+  return source | (stream && (lines || r->bytes >= STREAM_RUN) ? STREAM : 0);
+}
+
+/* Through a buffer, the scout goes half its way on each leg. */
+TM_INLINE void run_behind_scout(scout *s, const errand *e) {
+  const int64_t bytes = (int64_t)e->count * e->bytes;
+  if (e->flags & FETCH_FROM) aim_scout(s, e->from, (e->count - 1) * e->by.from + e->bytes, bytes);
+  const int64_t behind = s->goal - s->at;
+  advance_scout(s, e->flags & BUFFERED ? tm_max(bytes / 2, behind - TM_AHEAD_BYTES / 2) : behind);
+  copy_strided(e->to, e->from, e->by, e->bytes, e->count, e->flags & STREAM);
 }
 
 /* Queues a run in parts that end on the output's cache lines. */
@@ -64,6 +71,8 @@ TM_INLINE void queue_run(mover *m, errand e, int64_t bytes, bool filled) {
     e.bytes = (int)tm_min(bytes - done, part);
     if (m->job->cached) {
       copy_strided(e.to, e.from, e.by, e.bytes, e.count, false);
+    } else if (m->scout.window) {
+      run_behind_scout(&m->scout, &e);
     } else {
       enqueue(&m->queue, e);
     }
@@ -93,47 +102,6 @@ static void copy_rows(mover *m, route way, run *pieces, int piece_count, int64_t
   }
 }
 
-/* Whether rows are short, and each takes the move's only shift from its only table. */
-TM_INLINE bool has_shifted_rows(const tm_cpu_job *job) {
-  const tm_cell *c = job->map->cell;
-  return job->rows->table_stride && job->map->coords == 1 && job->runs->cut_coord != TM_PLAIN &&
-         c->coord.end_table == c->coord.first_table + 1 && !c->coord.offset &&
-         job->runs->pitch.size <= SHIFTED_ROW;
-}
-
-/* Copies such rows. A row is laid between two copies
- * of itself, or of the fill, and cut out again, so that no size depends on the shift: mispredicted
- * sizes cost several times the copy. */
-static void copy_shifted_rows(mover *m, int64_t row, int64_t count) {
-  const tm_map *map = m->job->map;
-  const tm_runs *runs = m->job->runs;
-  const int64_t *stride = m->job->rows->stride;
-  const int64_t bytes = runs->pitch.size;
-  const int64_t size = map->cell[0].coord.extent;
-  const bool wraps = map->cell[0].coord.period;
-  const tm_cell *table = &map->cell[map->cell[0].coord.first_table];
-  const char *entry = table->table.data + tm_evaluate(map, table->table.offset, row * runs->line);
-  char *to = tm_operand_at(map, TM_OUT, row * runs->line);
-  const char *from = tm_operand_at(map, TM_SOURCE, row * runs->line);
-  char laid[3 * SHIFTED_BYTES];
-  fetch_runs(from, 2 * count * stride[TM_SOURCE], stride[TM_SOURCE], bytes, count);
-  for (int side = 0; side < 3; side++) {
-    const bool filled = !wraps && side != 1;
-    copy_strided(laid + side * bytes, filled ? fill_at(&m->fill, map->data[TM_OUT]) : from,
-                 (step){3 * bytes, filled ? 0 : stride[TM_SOURCE]}, bytes, count, false);
-  }
-  const int64_t step_bytes = (map->reverse ? 1 : -1) * runs->block * map->unit;
-  const int64_t entry_stride = m->job->rows->table_stride;
-  const int64_t to_stride = stride[TM_OUT];
-  const bool wide = table->table.wide;
-  for (int64_t i = 0; i < count; i++) {
-    int64_t shift = tm_table_entry(entry + i * entry_stride, wide);
-    if (wraps && (uint64_t)shift + (uint64_t)size > 2 * (uint64_t)size) shift %= size;
-    shift = tm_clamp(shift, -size, size);
-    copy_bytes(to + i * to_stride, laid + (3 * i + 1) * bytes + shift * step_bytes, bytes, false);
-  }
-}
-
 static void move_span(mover *m, tm_range span, route way, char *buffer) {
   const tm_cpu_job *job = m->job;
   const tape *t = &(tape){job, span.begin, span.end, way, buffer};
@@ -150,9 +118,8 @@ static void move_span(mover *m, tm_range span, route way, char *buffer) {
     const int64_t room = row * pitch >= t->begin ? tm_max(1, whole_end - row) : 1;
     const int64_t index = row * job->runs->line;
     if (shifted && room > 1) {
-      const int64_t count =
-          tm_min(tm_min(room, SHIFTED_BYTES / pitch), tm_steps_left(job->rows, index));
-      copy_shifted_rows(m, row, count);
+      const int64_t count = tm_min(room, tm_steps_left(job->rows, index));
+      copy_shifted_rows(job, fill_at(&m->fill, job->map->data[TM_OUT]), row, count);
       row += count;
       continue;
     }

@@ -63,7 +63,6 @@ TM_INLINE void transpose_band(char *to, const int64_t *offsets, int64_t count, i
     if (i == count) return;
     vector row[LINE_VECTORS];
     for (int v = 0; v < LINE_VECTORS; v++) row[v] = rows[v][i];
-    if (!stream) prefetch(to, offsets[i] + 4L * CACHE_LINE);
     if (bytes == CACHE_LINE) {
       copy_line(to + offsets[i], (const char *)row, stream);
     } else if (HAS_MASKS) {

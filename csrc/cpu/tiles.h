@@ -7,8 +7,6 @@
 #include "cpu/lines.h"
 #include "cpu/squares.h"
 
-enum { ROWS_AHEAD = 16 }; /* of the residual; 4 to 32 were within 3 points */
-
 /* Rows that are contiguous in the source, up to a cache line of them, or that are all filled. */
 typedef struct {
   int first, rows;
@@ -89,8 +87,8 @@ TM_INLINE void move_stripe(target to, const tile *t, stripe s, lookahead *next, 
   }
 }
 
-static void combine_stripe(const tm_cpu_job *job, const tile *t, stripe s, char *buffer,
-                           int64_t pitch, int unit) {
+static void combine_stripe(const tm_cpu_job *job, const tile *t, stripe s, int64_t ahead,
+                           char *buffer, int64_t pitch, int unit) {
   const tm_map *map = job->map;
   int64_t stride[TM_OPERANDS];
   int64_t row_stride[TM_OPERANDS];
@@ -109,9 +107,20 @@ static void combine_stripe(const tm_cpu_job *job, const tile *t, stripe s, char 
       if (i != TM_SOURCE && map->data[i])
         rows.first.at[i] = map->data[i] + t->row_at[i][row] + t->first_col * stride[i];
     rows.first.at[TM_SOURCE] = buffer + (row - s.first) * pitch;
-    rows.ahead[TM_RESIDUAL] = ROWS_AHEAD * row_stride[TM_RESIDUAL];
+    rows.ahead[TM_RESIDUAL] = ahead;
     (t->row_at[TM_SOURCE][row] < 0 ? zero_sheet : combine_sheet)(map, &rows);
   }
+}
+
+/* From a stripe's residual to the next one's. */
+static int64_t residual_ahead(const tm_cpu_job *job, const tile *t, const stripe *s,
+                              const tile *next) {
+  const int64_t *at = t->row_at[TM_RESIDUAL];
+  if (!job->map->data[TM_RESIDUAL]) return 0;
+  if (s + 1 < t->stripe + t->stripes) return at[s[1].first] - at[s->first];
+  if (!next->cols) return 0;
+  return *next->row_at[TM_RESIDUAL] - at[s->first] +
+         (next->first_col - t->first_col) * job->cols->stride[TM_RESIDUAL];
 }
 
 static void find_stripes(tile *t, const tm_map *map, int unit) {
@@ -186,7 +195,8 @@ static void tiles_task(void *argument, int64_t begin, int64_t end) {
                    job->stream && t->aligned};
       if (job->matrix->arithmetic) to = (target){buffer, buffer_rows, false};
       FOR_UNIT(unit, move_stripe(to, t, *s, &ahead, share, map, fill, UNIT));
-      if (job->matrix->arithmetic) combine_stripe(job, t, *s, buffer, buffer_rows[1], unit);
+      if (job->matrix->arithmetic)
+        combine_stripe(job, t, *s, residual_ahead(job, t, s, next), buffer, buffer_rows[1], unit);
     }
   }
   if (job->stream) finish_streaming();

@@ -46,8 +46,7 @@ TM_INLINE vector load_lanes(const char *from, const int64_t *offsets) {
 TM_INLINE vector pick_bytes(vector value, vector bytes, vector picks) {
 #if TM_VECTOR == 64
   const __mmask64 picked = _mm512_testn_epi8_mask((__m512i)picks, _mm512_set1_epi8((char)NO_PICK));
-  return (vector)_mm512_mask_permutexvar_epi8((__m512i)value, picked, (__m512i)picks,
-                                              (__m512i)bytes);
+  return value | (vector)_mm512_maskz_permutexvar_epi8(picked, (__m512i)picks, (__m512i)bytes);
 #elif TM_VECTOR == 32
   return value | (vector)_mm256_shuffle_epi8((__m256i)bytes, (__m256i)picks);
 #elif defined(__aarch64__)

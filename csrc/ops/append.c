@@ -67,7 +67,7 @@ tm_status tm_shift_append(tm_context *context, const tm_tensor *buffer, const tm
       length <= TM_GATHER_SLAB && tm_span(entries) <= INT32_MAX &&
       describe_fused(&move, buffer, entries, axis, taken)) {
     tm_gather gather;
-    if (context->device == TM_CPU && tm_cpu_try_filler(context, &move)) return TM_OK;
+    if (context->device == TM_CPU && tm_cpu_try_held_slabs(context, &move)) return TM_OK;
     if (context->device == TM_CUDA && tm_gpu_try_filler(context, &gather, &move))
       return tm_launch_gather(context, &gather);
   }

@@ -1,0 +1,24 @@
+/* The order in which a CPU kernel visits a move's axes. Memory is fastest when it is read in
+ * sequence, and minds scattered stores much less. */
+#ifndef TM_CPU_ORDER_H
+#define TM_CPU_ORDER_H
+
+#include "core/move.h"
+
+enum { CACHE_LINE = 64, TM_MAX_WINDOW = 256 << 10 };
+
+typedef uint64_t tm_axis_set;
+
+TM_INLINE bool tm_has_axis(tm_axis_set set, int axis) { return set >> axis & 1; }
+
+/* The bytes within which the move jumps about, on its way through a source with few gaps; or 0 if
+ * it has no such window that fits a cache. */
+int64_t tm_source_window(const tm_move *move);
+
+/* Puts the axes in `first` first, and returns their number. The others follow the source. */
+int tm_order_axes(tm_move *move, tm_axis_set first);
+
+/* The same for the axes outside a row, unless stores would scatter less than a cache line. */
+void tm_order_rows(tm_move *move, int row_axes);
+
+#endif
