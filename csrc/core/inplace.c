@@ -6,7 +6,7 @@
  *   team    On the GPU, a slab fits one chunk per multiprocessor: the same, with a team of blocks.
  *   slide   Elements all move one way along the outermost moved axis, so chunks can follow each
  *           other. A roll first saves the piece that wraps, in batches that fit the scratch.
- *   peel    Several axes move and that piece is too big, or on the GPU their rows are too short:
+ *   peel    Several axes move and that piece is too big, or their rows are too short:
  *           the outermost one goes alone.
  *   blocks  That piece is too big even then: roll whole blocks of the shift's length by one, which
  *           leaves a shorter roll, as in Euclid's algorithm. About two passes at most.
@@ -27,6 +27,7 @@ enum {
   FEW_BLOCKS = 8,         /* ten with short rows were five times as slow as peeling */
   UNHELD_ROW = 56,        /* bytes; runs of these cost more than a second pass in a hold, */
   PEELED_ROW = 128,       /* and of these in a team or a slide */
+  CPU_PEELED_ROW = 12,    /* the same on the CPU */
   SAVED_STRIPS = 4,       /* in a batch of a slide: one alone took two and a half passes */
   MIN_STRIP = 256         /* contiguous bytes below which cutting the innermost axis wastes time */
 };
@@ -150,16 +151,17 @@ static tm_status try_hold_blocks(tm_inplace *j, const tm_view *view, bool *held)
   return try_hold(j, &blocks, tm_outermost_moved(&blocks, blocks.axes), false, held);
 }
 
-/* Whether narrow rows of at most `bytes` move within slabs that are too large to gather. A GPU then
- * takes them faster in a pass of their own. */
-static bool has_short_rows(const tm_view *view, int outer, int64_t bytes) {
+/* The bytes in a row of narrow elements that moves within slabs too large to gather, or else
+ * INT64_MAX. Short ones go faster in a pass of their own. */
+static int64_t narrow_row(const tm_view *view, int outer) {
   int inner = 0;
   while (!view->axis[inner].offset) inner++;
   int64_t elements = 1;
   for (int i = 0; i <= outer; i++)
     elements *= i < inner || view->axis[i].offset ? view->axis[i].size : 1;
-  return inner < outer && tm_bytes_below(view, inner + 1) <= bytes &&
-         2 * tm_bytes_below(view, 0) < TM_WORD && elements > TM_GATHER_SLAB;
+  const bool narrow = 2 * tm_bytes_below(view, 0) < TM_WORD;
+  return inner < outer && narrow && elements > TM_GATHER_SLAB ? tm_bytes_below(view, inner + 1)
+                                                              : INT64_MAX;
 }
 
 /* Whether a hold would cut strips that end inside a GPU's sectors, while a slide saves little. */
@@ -209,16 +211,18 @@ static tm_status move_view(tm_inplace *j, const tm_view *from) {
   bool done = false;
   const bool cpu = j->context->device == TM_CPU;
   const int64_t slab = tm_bytes_below(&view, outer + 1);
+  const int64_t row = narrow_row(&view, outer);
   if (cpu && slab > WHOLE_SLAB * tm_chunk_target(j->context)) {
+    if (row <= CPU_PEELED_ROW) return peel(j, &view, outer);
     if (view.twin) return move_twins_apart(j, &view, outer);
     const int64_t strip = tm_cpu_slab_strip(j->context, &view, outer);
     if (strip && !j->rehearsal) tm_cpu_slide_slabs(j->context, &view, outer, strip);
     if (strip) return move_last_strip(j, &view, strip);
     if (!view.wrap) return tm_slide_pass(j, &view, outer); /* a hold's rows would lie far apart */
   }
-  const bool short_rows = !cpu && has_short_rows(&view, outer, PEELED_ROW);
+  const bool short_rows = !cpu && row <= PEELED_ROW;
   const bool ragged = !cpu && has_ragged_strips(&view, outer);
-  const bool tiny_rows = short_rows && has_short_rows(&view, outer, UNHELD_ROW);
+  const bool tiny_rows = short_rows && row <= UNHELD_ROW;
   if (!tiny_rows && !ragged) TM_TRY(try_hold(j, &view, outer, false, &done));
   if (!done && !ragged && view.wrap) TM_TRY(try_hold_blocks(j, &view, &done));
   if (done) return TM_OK;
