@@ -17,6 +17,10 @@ enum {
   FAR_SLIDE = 1 << 20 /* bytes from which a chunk's readers are done before it starts */
 };
 
+/* A sliding gather's time, as a multiple of its estimate. Its chunks are small, so it waits more
+ * than runs do, unless there is nothing to wait for. */
+static const double FAR_WAIT = 0.9, WORD_WAIT = 1.1, NARROW_WAIT = 1.5;
+
 static double bytes_of(const tm_move *move) {
   return (double)tm_volume(move, move->axes) * move->unit;
 }
@@ -171,9 +175,8 @@ bool tm_gpu_try_filler(const tm_context *context, tm_gather *gather, const tm_mo
 
 bool tm_gpu_try_slide(const tm_context *context, tm_gather *gather, const tm_move *move,
                       const tm_runs *runs) {
-  /* Its chunks are small, so it waits more than runs do, unless there is nothing to wait for. */
   const bool far = runs->waits.nearest >= FAR_SLIDE && 2 * move->unit >= TM_WORD;
-  const double waiting = far ? 0.9 : move->unit == TM_WORD ? 1.1 : 1.5;
+  const double waiting = far ? FAR_WAIT : move->unit == TM_WORD ? WORD_WAIT : NARROW_WAIT;
   if (waiting * gather_time(context, gather, move, TM_SLIDE, 0) >=
       time_of(context, move, TM_KERNEL_RUNS, runs_cost(move, runs)))
     return false;

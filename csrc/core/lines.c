@@ -4,8 +4,7 @@ enum { WARP = 32 };
 
 /* Whether the operand's lines are contiguous and start on words. */
 static bool on_words(const tm_lines *lines, const tm_move *move, int operand, int64_t bits) {
-  bits |= tm_address(move->data[operand]) | (operand == TM_SOURCE ? tm_part_bits(move) : 0);
-  for (int i = lines->axes; i < move->axes; i++) bits |= move->axis[i].stride[operand];
+  bits |= tm_start_bits(move, operand, (tm_range){0, lines->axes});
   return tm_alignment(bits) == TM_WORD && move->dtype[operand] != TM_FLOAT64 &&
          lines->stride[operand] == tm_dtype_size(move->dtype[operand]);
 }

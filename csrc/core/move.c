@@ -135,20 +135,29 @@ bool tm_fills_evenly(const tm_move *move) {
   return memcmp(move->fill, move->fill + move->unit, TM_WORD - move->unit) == 0;
 }
 
-int64_t tm_source_stride(const tm_move *move, const tm_axis *axis) {
-  if (axis->coord == TM_PLAIN) return axis->stride[TM_SOURCE];
+int tm_list_steps(const tm_move *move, const tm_axis *axis, tm_part *steps) {
+  *steps = (tm_part){axis->size, axis->stride[TM_SOURCE]};
+  if (axis->coord == TM_PLAIN) return 1;
   const tm_coord *coord = &move->coord[axis->coord];
   const int64_t reach = axis->weight * axis->size;
-  int64_t shortest = 0;
+  int count = 0;
   int64_t below = 1;
   for (int p = 0; p < coord->parts && below < reach; p++) {
     const tm_part *part = &move->part[coord->first_part + p];
-    if (axis->weight < below * part->size) {
-      const int64_t stride = part->stride * tm_max(1, axis->weight / below);
-      if (!shortest || stride < shortest) shortest = stride;
-    }
+    const int64_t least = tm_max(below, axis->weight);
+    if (least < below * part->size)
+      steps[count++] = (tm_part){tm_ceil_div(tm_min(reach, below * part->size), least),
+                                 part->stride * (least / below)};
     below *= part->size;
   }
+  return count;
+}
+
+int64_t tm_source_stride(const tm_move *move, const tm_axis *axis) {
+  tm_part steps[TM_AXIS_ROOM];
+  int64_t shortest = 0;
+  for (int i = 0, count = tm_list_steps(move, axis, steps); i < count; i++)
+    if (!shortest || steps[i].stride < shortest) shortest = steps[i].stride;
   return shortest;
 }
 
@@ -176,6 +185,13 @@ int64_t tm_part_bits(const tm_move *move) {
   int64_t bits = 0;
   for (const tm_coord *coord = move->coord; coord < move->coord + move->coords; coord++)
     for (int p = 0; p < coord->parts; p++) bits |= move->part[coord->first_part + p].stride;
+  return bits;
+}
+
+int64_t tm_start_bits(const tm_move *move, int operand, tm_range skipped) {
+  int64_t bits = tm_address(move->data[operand]) | (operand == TM_SOURCE ? tm_part_bits(move) : 0);
+  for (int i = 0; i < move->axes; i++)
+    if (i < skipped.begin || i >= skipped.end) bits |= move->axis[i].stride[operand];
   return bits;
 }
 

@@ -126,6 +126,9 @@ bool tm_may_fill(const tm_move *move);
 /* Whether every element has the same fill. Half of a complex number does not. */
 bool tm_fills_evenly(const tm_move *move);
 
+/* Lists the steps that an axis takes through the source, innermost first, and returns how many. */
+int tm_list_steps(const tm_move *move, const tm_axis *axis, tm_part *steps);
+
 /* The shortest source distance that steps along this axis cover. */
 int64_t tm_source_stride(const tm_move *move, const tm_axis *axis);
 
@@ -138,6 +141,9 @@ void tm_source_order(const tm_move *move, int *order);
 
 /* The source strides of every coordinate's parts, or-ed together. */
 int64_t tm_part_bits(const tm_move *move);
+
+/* An operand's address and strides, or-ed together, but for those of the axes in `skipped`. */
+int64_t tm_start_bits(const tm_move *move, int operand, tm_range skipped);
 
 /* The number of elements that the axes before `end` span. */
 int64_t tm_volume(const tm_move *move, int end);

@@ -114,12 +114,10 @@ static void choose_unit(tm_move *move) {
   const int64_t bytes = move->unit * (contiguous ? inner->size : 1);
   int64_t bits = bytes;
   for (int g = 0; g < groups; g++) bits |= move->group[g].end * move->unit;
-  for (int operand = TM_OUT; operand <= TM_FILLER; operand++) {
-    bits |= tm_address(move->data[operand]);
-    for (int i = contiguous; i < move->axes; i++) bits |= move->axis[i].stride[operand];
-  }
+  for (int operand = TM_OUT; operand <= TM_FILLER; operand++)
+    bits |= tm_start_bits(move, operand, (tm_range){0, contiguous});
 
-  const int unit = tm_alignment(bits | tm_part_bits(move));
+  const int unit = tm_alignment(bits);
   if (unit == move->unit) return;
   if (!contiguous) memmove(inner + 1, inner, (size_t)move->axes++ * sizeof *inner);
   *inner = (tm_axis){.size = bytes / unit, .coord = TM_PLAIN, .stride = {unit, unit}};

@@ -19,8 +19,7 @@ static void deal_axis(tm_move *grid, int index, int64_t side, int64_t side_bytes
 
 /* Whether every line along one axis is contiguous in the operand, and starts on `bytes`. */
 static bool has_lines(const tm_move *move, tm_operand operand, int axis, int unit, int64_t bytes) {
-  int64_t bits = tm_address(move->data[operand]);
-  for (int i = 0; i < move->axes; i++) bits |= i == axis ? 0 : move->axis[i].stride[operand];
+  const int64_t bits = tm_start_bits(move, operand, (tm_range){axis, axis + 1});
   return move->axis[axis].stride[operand] == unit && bits % bytes == 0;
 }
 

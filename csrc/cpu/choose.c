@@ -74,8 +74,7 @@ tm_status tm_cpu_copy(tm_context *context, tm_move *move, tm_runs *runs) {
     tm_simplify(&rest);
     return tm_launch(context, &rest);
   }
-  tm_order_rows(move, runs->axes);
-  tm_plan_runs(context, runs, move);
+  if (tm_order_rows(move, runs->axes)) tm_plan_runs(context, runs, move);
   return tm_launch_runs(context, move, runs);
 }
 

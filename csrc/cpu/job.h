@@ -8,8 +8,7 @@
 
 /* Shares in the comments on tuning constants are of a plain copy's speed, on AMD Zen 3 or 5. */
 enum {
-  TM_AHEAD_BYTES = 8 << 10, /* that the source is fetched: 4 KiB lost 3 points, 16 gained none */
-  TM_LIBRARY_RUN = 8 << 10, /* from here memcpy gained 8 points, unless the output is streamed */
+  TM_AHEAD_BYTES = 8 << 10, /* that the source is fetched: 4 KiB lost 6 points, 16 gained none */
   TM_PERIOD_RUNS = 64       /* the most runs in a period of rows */
 };
 

@@ -5,7 +5,7 @@
 
 #include "core/move.h"
 
-enum { CACHE_LINE = 64, TM_MAX_WINDOW = 256 << 10 };
+enum { CACHE_LINE = 64 };
 
 typedef uint64_t tm_axis_set;
 
@@ -18,7 +18,8 @@ int64_t tm_source_window(const tm_move *move);
 /* Puts the axes in `first` first, and returns their number. The others follow the source. */
 int tm_order_axes(tm_move *move, tm_axis_set first);
 
-/* The same for the axes outside a row, unless stores would scatter less than a cache line. */
-void tm_order_rows(tm_move *move, int row_axes);
+/* The same for the axes outside a row, unless stores of less than a cache line would then scatter
+ * widely. Returns whether any moved. */
+bool tm_order_rows(tm_move *move, int row_axes);
 
 #endif

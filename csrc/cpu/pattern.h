@@ -22,12 +22,12 @@ typedef struct {
   int64_t cols;
   int64_t source[TM_PATTERN_COLS], out[TM_PATTERN_COLS];
   int lines;
-  int64_t line[MAX_LINES]; /* an offset into each cache line that a row reads */
-  int64_t own;             /* bytes that a row spans in the source */
-  tm_range filler;         /* and in the filler, whose part follows in a copy of the row */
-  int64_t span;            /* of both */
-  int64_t shortest;        /* contiguous bytes of the output */
-  int64_t source_window;   /* unless it is 0, a scout fetches, and no lines are listed */
+  int64_t
+      line[MAX_LINES]; /* an offset into each cache line that a row reads, unless a scout fetches */
+  int64_t own;         /* bytes that a row spans in the source */
+  tm_range filler;     /* and in the filler, whose part follows in a copy of the row */
+  int64_t span;        /* of both */
+  int64_t shortest;    /* contiguous bytes of the output */
   bool stream;
   int registers; /* 0 if the columns must go one at a time */
   int lanes, windows;
@@ -154,10 +154,8 @@ static void build_pattern(pattern *p, const tm_cpu_job *job, int64_t first) {
   p->lines = p->lanes = p->windows = 0;
   p->shortest = INT64_MAX;
   tm_walk_offsets(job->map, job->cols, job->matrix->col_coords, first, p->cols, tables);
-  list_lines(p);
+  if (!job->window) list_lines(p);
   measure_row(p, tables[TM_FILLER], job->map->unit);
-  p->source_window = p->own <= TM_MAX_WINDOW ? job->window : 0;
-  if (p->source_window) p->lines = 0;
   p->registers = add_lanes(p, job->map) ? p->lanes / TWINS : 0;
   p->stream = job->stream && !job->matrix->in_place && p->shortest >= STREAM_RUN / 2;
   for (int r = 0; r < p->registers; r++) {

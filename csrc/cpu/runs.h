@@ -8,7 +8,8 @@
 #include "cpu/tape.h"
 
 enum {
-  LIBRARY_PART = 256 << 10, /* memcpy was a fifth slower on many megabytes at once */
+  LIBRARY_RUN = 32 << 10,   /* from here memcpy gained 4 points, unless the output is streamed */
+  LIBRARY_PART = 256 << 10, /* it was a fifth slower on many megabytes at once */
   PART_BYTES = 1024,        /* of a long run in one errand; 512 gave the same */
   BATCH_BYTES = 2048 /* of short rows in one errand: 8 points over 1024 where they have groups */
 };
@@ -60,7 +61,7 @@ TM_INLINE void run_behind_scout(scout *s, const errand *e) {
 
 /* Queues a run in parts that end on the output's cache lines. */
 TM_INLINE void queue_run(mover *m, errand e, int64_t bytes, bool filled) {
-  if (bytes >= TM_LIBRARY_RUN && e.count == 1 && !filled && !m->job->stream &&
+  if (bytes >= LIBRARY_RUN && e.count == 1 && !filled && !m->job->stream &&
       m->job->runs->order == TM_COPY) {
     for (int64_t done = 0; done < bytes; done += LIBRARY_PART)
       memcpy(e.to + done, e.from + done, (size_t)tm_min(LIBRARY_PART, bytes - done));

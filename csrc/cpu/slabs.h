@@ -157,7 +157,7 @@ static void replay_range(const pattern *p, const tm_cpu_job *job, int64_t row, i
   batch b;
   make_fill(&b.fill, map);
   b.uncached = job->stream && !in_place;
-  b.scout = (scout){.window = p->source_window};
+  b.scout = (scout){.window = job->window};
   b.ahead = tm_clamp(TM_AHEAD_BYTES / (p->cols * map->unit), BAND, ROW_BATCH / 2);
   b.from = in_place ? held : map->data[TM_SOURCE];
   b.end = in_place ? held + sizeof held : map->source_end;
