@@ -184,7 +184,7 @@ def test_narrow_innermost_groups_shift(shape, device):
         check(call.group_shift(x, (1, 2, 5), dim, 3), device)
 
 
-@pytest.mark.parametrize("megabytes", [2, 19])
+@pytest.mark.parametrize("megabytes", [2, 25])
 def test_sizes_that_are_fetched_ahead_and_streamed(megabytes, device):
     each_isa = [{"isa": isa} for isa in instruction_sets(device)]
     x = data(megabytes * 2, 61, 67, 64, dtype=BF16)

@@ -6,7 +6,7 @@ enum {
   CACHED_BYTES = 1 << 20,    /* fetching ahead made a smaller move up to 1.5 times as slow */
   /* While the output fits the last cache, plain stores are up to 30 points faster, and leave it
    * there for its reader. A tile's single lines gain 20 points from streaming sooner. */
-  STREAM_BYTES = 18 << 20,
+  STREAM_BYTES = 24 << 20,
   TILE_STREAM_BYTES = 8 << 20,
   LONG_STRETCH = 8, /* rows that are better left as one errand for each piece */
   FEW_STEPS = 4     /* an axis too short to repay finding a period's runs */
