@@ -33,18 +33,18 @@ static const tm_cpu_kernels *kernels_for(const tm_context *context) {
   return &tm_baseline_kernels;
 }
 
-static bool is_cached(const tm_context *context, int64_t bytes) {
-  return context->tuning.chunk_bytes <= 0 && bytes < CACHED_BYTES;
-}
-
-static int64_t window_of(const tm_context *context, const tm_move *move) {
-  return is_cached(context, tm_out_bytes(move)) ? 0 : tm_source_window(move);
+/* Sets how the job fetches its source. The hardware foresees little of a slide downwards. */
+static void plan_fetching(const tm_context *context, tm_cpu_job *job, const tm_move *move) {
+  const bool descending = job->runs && job->runs->waits.descending;
+  job->cached = context->tuning.chunk_bytes <= 0 &&
+                tm_out_bytes(move) < (descending ? CACHED_BYTES / 8 : CACHED_BYTES);
+  job->window = job->cached ? 0 : tm_source_window(move);
+  if (job->window && descending) job->window += job->runs->chunk;
 }
 
 static void spread(const tm_context *context, tm_task task, tm_cpu_job *job, int64_t items,
                    int64_t bytes) {
   const bool tuned = context->tuning.chunk_bytes > 0; /* small tensors then act as huge ones */
-  job->cached = is_cached(context, bytes);
   job->stream =
       tuned || bytes >= (task == kernels_for(context)->tiles ? TILE_STREAM_BYTES : STREAM_BYTES);
   if (context->parallel_for && items > 1 && (tuned || bytes >= PARALLEL_BYTES)) {
@@ -77,8 +77,7 @@ void tm_cpu_run_items(tm_context *context, const tm_move *move, tm_cpu_job job, 
   const tm_runs *runs = job.runs;
   tm_walk rows[2];
   walk_rows(&job, rows, move, runs->axes, TM_PERIOD_RUNS / runs->pieces);
-  job.window = window_of(context, move);
-  if (job.window && runs->waits.descending) job.window += runs->chunk;
+  plan_fetching(context, &job, move);
   const tm_cpu_kernels *kernels = kernels_for(context);
   spread(context, runs->order == TM_SLIDE ? kernels->slide : kernels->runs, &job, items,
          tm_out_bytes(move));
@@ -91,7 +90,7 @@ void tm_cpu_lines(tm_context *context, const tm_move *move, const tm_lines *line
   for (int i = 0; i < 2; i++) tm_walk_init(&rows[i], move, lines->axes + i);
   tm_cpu_job job = {
       .map = &map, .rows = rows, .lines = lines, .batch = tm_chunk_target(context) / move->unit};
-  job.window = window_of(context, move);
+  plan_fetching(context, &job, move);
   context->kernels |= TM_KERNEL_RUNS;
   spread(context, kernels_for(context)->lines, &job,
          tm_ceil_div(lines->rows * lines->length, job.batch), tm_out_bytes(move));
@@ -108,7 +107,8 @@ void tm_cpu_matrix(tm_context *context, const tm_move *move, const tm_matrix *ma
     tm_walk_init(&rows[i], move, matrix->col_axes + i);
   }
   tm_cpu_job job = {.map = &map, .rows = rows, .cols = cols, .matrix = matrix};
-  if (matrix->col_block >= matrix->cols) job.window = window_of(context, move);
+  plan_fetching(context, &job, move);
+  if (matrix->col_block < matrix->cols) job.window = 0; /* each block of columns takes a pass */
   const tm_cpu_kernels *kernels = kernels_for(context);
   context->kernels |= kernel;
   spread(context, kernel == TM_KERNEL_SLABS ? kernels->slabs : kernels->tiles, &job,

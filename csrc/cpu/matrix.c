@@ -6,8 +6,9 @@
 #include "core/runs.h"
 
 enum {
-  MIN_PATTERN = 256, /* bytes of columns that outweigh the step to the next row */
-  MIN_ROWS = 8,      /* rows that repay building the pattern */
+  MIN_PATTERN = 256,    /* bytes of columns that outweigh the step to the next row */
+  SMALL_PATTERN = 1536, /* twice as many gained up to 15 points, if all columns fit this */
+  MIN_ROWS = 8,         /* rows that repay building the pattern */
   MAX_INTERLEAVE = 16,
   SPARSE = 4,        /* times its bytes that a row in place may span */
   NEAR_BYTES = 1024, /* reading across such gaps in one pass was 1.5 times as fast as in two */
@@ -169,7 +170,9 @@ bool tm_cut_columns(const tm_context *context, tm_move *move, tm_move *rest) {
 bool tm_plan_cpu_slabs(const tm_context *context, tm_matrix *matrix, tm_move *move,
                        tm_slab_kind kind, tm_move *rest) {
   const int64_t most = most_columns(move);
-  columns c = choose_columns(move, kind, kind == TM_LEAST_SLAB ? 1 : MIN_PATTERN);
+  columns c = choose_columns(move, kind, kind == TM_LEAST_SLAB ? 1 : 2 * MIN_PATTERN);
+  if (kind != TM_LEAST_SLAB && count_of(move, &c, c.set) * move->unit > SMALL_PATTERN)
+    c = choose_columns(move, kind, MIN_PATTERN);
   for (int64_t target = MIN_PATTERN / 2;
        kind == TM_ANY_SLAB && target >= 2L * TM_WORD && count_of(move, &c, c.set) > most;
        target /= 2)

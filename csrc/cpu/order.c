@@ -6,7 +6,7 @@ enum {
   MAX_WINDOW = 256 << 10, /* a scout may be twice as far ahead, within the second cache */
   LONG_PIECE = 32 << 10,  /* of the source, after which a gap or a jump hardly matters */
   LEAST_PIECE = 8 << 10,  /* 1 KiB lost a third on some shapes */
-  SHORT_AXIS = 8
+  SHORT_AXIS = 4          /* 8 made 64 streams of some moves, at half the speed */
 };
 
 /* How far apart the groups read the same position. */

@@ -154,7 +154,7 @@ static void build_pattern(pattern *p, const tm_cpu_job *job, int64_t first) {
   p->lines = p->lanes = p->windows = 0;
   p->shortest = INT64_MAX;
   tm_walk_offsets(job->map, job->cols, job->matrix->col_coords, first, p->cols, tables);
-  if (!job->window) list_lines(p);
+  if (!job->window && !job->cached) list_lines(p);
   measure_row(p, tables[TM_FILLER], job->map->unit);
   p->registers = add_lanes(p, job->map) ? p->lanes / TWINS : 0;
   p->stream = job->stream && !job->matrix->in_place && p->shortest >= STREAM_RUN / 2;

@@ -90,7 +90,8 @@ static void copy_rows(mover *m, route way, run *pieces, int piece_count, int64_t
   count = join_touching(pieces, piece_count, count, by);
   const int64_t room = tm_clamp((int64_t)piece_count * PART_BYTES, BATCH_BYTES, TM_AHEAD_BYTES);
   const int64_t batch = count > 1 && bytes < room ? room / bytes : 1;
-  if (!m->job->cached) sort_by_source(pieces, piece_count);
+  const bool scouted = m->scout.window && bytes < LIBRARY_RUN;
+  if (!m->job->cached && !scouted) sort_by_source(pieces, piece_count);
   for (int64_t first = 0; first < count; first += batch) {
     for (const run *r = pieces; r < pieces + piece_count; r++) {
       const errand e = {.to = r->to + first * by.to,
