@@ -66,8 +66,10 @@ tm_status tm_cpu_copy(tm_context *context, tm_move *move, tm_runs *runs) {
   tm_move rest;
   if (wants_table(context, move, count, TINY_RUN + 1) && tm_cut_columns(context, move, &rest))
     return tm_launch_parts(context, move, &rest);
+  /* A pattern of rows with a table would read from every one of its entries at once. */
+  const int64_t short_run = move->tables && runs->pieces > 1 ? TINY_PIECE : SHORT_RUN;
   tm_matrix matrix;
-  if (context->tuning.kernel != TM_KERNEL_TILES && wants_table(context, move, count, SHORT_RUN) &&
+  if (context->tuning.kernel != TM_KERNEL_TILES && wants_table(context, move, count, short_run) &&
       tm_plan_cpu_slabs(context, &matrix, move, any_table ? TM_ANY_SLAB : TM_SMALL_SLAB, &rest)) {
     tm_cpu_matrix(context, move, &matrix, TM_KERNEL_SLABS);
     if (!matrix.split) return TM_OK;
