@@ -64,13 +64,12 @@ static void lay_picks(laid_picks *laid, const tm_cpu_job *job, const char *fill)
 
 /* A register's worth can be read at each row. */
 static void shuffle_rows(shifted_rows r, const laid_picks *laid) {
-  const uint64_t mask = first_bytes(r.bytes);
   for (int64_t i = 0; i < r.count; i++) {
     const int64_t at = start_of(&r, i);
     const vector value =
         pick_bytes(*(const vector *)(laid->filled + at), *(const vector *)(r.from + i * r.by.from),
                    *(const vector *)(laid->picks + at));
-    if (HAS_MASKS) store_masked(r.to + i * r.by.to, value, mask);
+    if (HAS_MASKS) store_masked(r.to + i * r.by.to, value, first_bytes(r.bytes));
     if (!HAS_MASKS) copy_short(r.to + i * r.by.to, (const char *)&value, tm_min(r.bytes, TM_WORD));
   }
 }
