@@ -1,6 +1,9 @@
 /* The plan of temporal_interlace. A map covers one group of one frame; a job is a piece of that, in
  * one frame. Forward and backward both blend two neighbouring frames (taps) into one. Backward also
- * multiplies each tap with the input, and a second step adds those products up in a fixed order. */
+ * multiplies each tap with the input, and a second step adds those products up in a fixed order.
+ *
+ * Where channels are innermost, the GPU cuts them into slots instead, the ungrouped ones too. The
+ * map then covers one slot, and neighbouring threads take neighbouring slots. */
 #ifndef TM_CORE_INTERLACE_H
 #define TM_CORE_INTERLACE_H
 
@@ -20,20 +23,29 @@ typedef struct {
   int64_t stride[3];
 } tm_cube;
 
+enum { TM_TAP_THREADS = 256 };
+
 typedef struct {
   int64_t clips;
-  bool apart; /* the map covers one channel, and `width` is a group's; otherwise that is 1 */
-  /* A job's number has these digits, then its clip. */
-  tm_divider frames, pieces, width, groups;
+  tm_divider frames, pieces, groups;
   int64_t jobs;
-  int shared;       /* neighbouring channels whose jobs share a warp: a power of two */
-  tm_divider tiles; /* of so many channels */
-  int64_t piece;    /* bundles in a piece */
-  int64_t stride[TM_SAVED + 1][3], channel_stride[TM_SAVED + 1];
+  int64_t piece; /* bundles in a piece */
+  int64_t stride[TM_SAVED + 1][3];
+
+  /* A GPU block takes a tile of slots, and a piece, through a spell of frames. Unless `slotted`,
+   * a slot is a group and a tile is one slot. */
+  bool slotted;
+  int64_t slots, slot_stride[TM_SAVED + 1];
+  tm_divider width; /* slots in a group */
+  tm_divider tile, tiles, spells;
+  int spell; /* frames */
+  int turns; /* threads that share a slot */
+  int parts; /* tiles that have products of their own for each group */
+
   tm_lines lines;
   tm_cube offset, weight, offset_grad, weight_grad;
   bool backward;
-  double *products; /* two for each job */
+  double *products; /* two for each job and part */
 } tm_taps;
 
 typedef struct {
@@ -76,6 +88,10 @@ TM_INLINE int64_t tm_next_digit(int64_t *number, const tm_divider *radix) {
   return whole - *number * radix->size;
 }
 
+TM_INLINE int64_t tm_tap_frame(bool backward, const tm_split *split, int64_t t, int i) {
+  return backward ? t + split->whole + i : t - split->whole - i;
+}
+
 TM_INLINE tm_job tm_job_of(const tm_taps *taps, tm_split split, int64_t n, int64_t t, int64_t g,
                            int64_t piece) {
   tm_job job;
@@ -85,7 +101,7 @@ TM_INLINE tm_job tm_job_of(const tm_taps *taps, tm_split split, int64_t n, int64
   job.saved = tm_dot3(taps->stride[TM_SAVED], n, t, g);
   job.gain = taps->backward ? 1 : tm_cube_load(&taps->weight, n, t, g);
   for (int i = 0; i < 2; i++) {
-    const int64_t frame = taps->backward ? t + split.whole + i : t - split.whole - i;
+    const int64_t frame = tm_tap_frame(taps->backward, &split, t, i);
     const bool exists = frame >= 0 && frame < taps->frames.size;
     job.tap[i] = exists ? tm_dot3(taps->stride[TM_SOURCE], n, frame, g) : TM_FILLED;
     job.factor[i] = i ? split.far : split.near;
@@ -113,10 +129,10 @@ TM_INLINE void tm_blend(const tm_map *map, const tm_job *job, char *out, const c
  * tap i. `pair` is n * G + g. */
 TM_INLINE double tm_sum_products(const tm_taps *taps, int64_t pair, const tm_split *split,
                                  int64_t t, int i, int first, int step) {
-  const int64_t frame = t - split->whole - i;
+  const int64_t frame = tm_tap_frame(false, split, t, i);
   double sum = 0;
   if (frame < 0 || frame >= taps->frames.size || taps->jobs == 0) return sum;
-  const int64_t pieces = taps->pieces.size * taps->width.size;
+  const int64_t pieces = taps->pieces.size * taps->parts;
   for (int64_t piece = first; piece < pieces; piece += step)
     sum += taps->products[2 * ((pair * pieces + piece) * taps->frames.size + frame) + i];
   return sum;
@@ -129,12 +145,12 @@ TM_INLINE double tm_finish_frame(const tm_taps *taps, const tm_split *split, int
   return tm_cube_load(&taps->weight, n, t, g) * (product[1] - product[0]);
 }
 
-/* Whether `out`'s first `channels`, in groups of `width`, should each have jobs of their own. */
-bool tm_takes_channels_apart(const tm_context *context, const tm_tensor *out, int64_t width,
-                             int64_t channels);
+/* The channels in a slot of these tensors, which end at the first NULL; or 0 if it is a group. */
+int64_t tm_slot_channels(const tm_context *context, const tm_tensor *const *tensors, int64_t groups,
+                         int64_t width);
 
 /* Plans and launches. The caller has set the taps' sizes, strides and cubes, and `move` covers one
- * group of one frame unless the tensors are empty. */
+ * slot of one frame unless the tensors are empty. */
 tm_status tm_run_interlace(tm_context *context, tm_move *move, tm_taps *taps, bool empty);
 
 #endif

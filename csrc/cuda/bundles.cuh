@@ -121,9 +121,8 @@ __device__ __forceinline__ Packed narrow(const Floats &f, tm_dtype dtype) {
 }
 
 template <Bundles KIND>
-__device__ __forceinline__ void store_floats(char *at, tm_dtype dtype, int64_t step, int count,
-                                             const Floats &f) {
-  const Packed p = narrow(f, dtype);
+__device__ __forceinline__ void store_bundle(char *at, tm_dtype dtype, int64_t step, int count,
+                                             const Packed &p) {
   if (KIND == Bundles::PACKED || (count == TM_BUNDLE && step == (dtype == TM_FLOAT32 ? 4 : 2) &&
                                   tm_address(at) % TM_WORD == 0)) {
     store_word(at, p.word[0]);
@@ -204,8 +203,8 @@ struct Bundle {
     };
     if (map->data[TM_BIAS]) add(load_small(TM_BIAS));
     if (map->data[TM_RESIDUAL]) add(widen(residual, map->dtype[TM_RESIDUAL]));
-    store_floats<KIND>(map->data[TM_OUT] + offset(TM_OUT), map->dtype[TM_OUT], step(TM_OUT),
-                       place.count, f);
+    store_bundle<KIND>(map->data[TM_OUT] + offset(TM_OUT), map->dtype[TM_OUT], step(TM_OUT),
+                       place.count, narrow(f, map->dtype[TM_OUT]));
   }
 
   template <class Memory, class Offset>

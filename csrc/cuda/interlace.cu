@@ -1,6 +1,5 @@
-// The kernels of temporal_interlace. A warp takes one job, or those of neighbouring channels in
-// turn, and a block's warps take neighbouring frames, so a frame that serves as several taps comes
-// from memory once.
+// The kernels of temporal_interlace. A thread takes a bundle through a spell of frames, so that it
+// locates it once, and each frame that it loads serves as both taps.
 #include <type_traits>
 
 #include "cuda/bundles.cuh"
@@ -9,105 +8,215 @@ namespace tensormove {
 namespace {
 
 constexpr int WARPS = 8;
+constexpr int RESIDENT_BLOCKS =
+    4; // on a multiprocessor, in backward; forward has room for one more
 static_assert(3 * TM_MAX_AXES <= TM_FEW_CELLS, "the map holds the forms of three operands");
 using TapArguments = Arguments<tm_taps, TM_FEW_CELLS>;
 
-// Over the lanes that are multiples of `apart` from each other.
 template <class Real>
-__device__ __forceinline__ Real warp_sum(Real value, int apart = 1) {
+__device__ __forceinline__ Real warp_sum(Real value) {
 #pragma unroll
   for (int distance = WARP / 2; distance > 0; distance /= 2)
-    if (distance >= apart) value += __shfl_xor_sync(~0U, value, distance);
+    value += __shfl_xor_sync(~0U, value, distance);
   return value;
 }
 
-// A lane's job, which is empty past the last channel.
+// A thread's slot, and its block's piece and spell.
 struct Share {
-  tm_job job;
-  int64_t number = -1;
+  int64_t clip, tile, piece, first_frame, slot, group;
+  int frames, turn;
+  bool grouped;
+  tm_split split = {};
 
-  __device__ __forceinline__ Share(const tm_map *map, const tm_taps *taps, int64_t n, int shared) {
-    const int64_t t = tm_next_digit(&n, &taps->frames);
-    const int64_t piece = tm_next_digit(&n, &taps->pieces);
-    const int64_t channel = tm_next_digit(&n, &taps->tiles) * shared + (threadIdx.x & (shared - 1));
-    int64_t g = channel;
-    const int64_t within = shared > 1 ? tm_next_digit(&g, &taps->width) : 0;
-    job = {};
-    if (n >= taps->clips || g >= taps->groups.size) return;
-    job = tm_job_of(taps, tm_split_offset(map, taps, n, g), n, t, g, piece);
-    job.out += within * taps->channel_stride[TM_OUT];
-    job.saved += within * taps->channel_stride[TM_SAVED];
-    for (int64_t &tap : job.tap) tap += tap < 0 ? 0 : within * taps->channel_stride[TM_SOURCE];
-    const int64_t line = n * taps->groups.size * taps->width.size + channel;
-    number = (line * taps->pieces.size + piece) * taps->frames.size + t;
+  __device__ __forceinline__ Share(const tm_map *map, const tm_taps *taps) : clip(blockIdx.x) {
+    if (taps->slotted) tile = tm_next_digit(&clip, &taps->tiles);
+    first_frame = tm_next_digit(&clip, &taps->spells) * taps->spell;
+    piece = tm_next_digit(&clip, &taps->pieces);
+    if (!taps->slotted) tile = tm_next_digit(&clip, &taps->tiles);
+    frames = static_cast<int>(tm_min(taps->spell, taps->frames.size - first_frame));
+    turn = tm_divide_small(static_cast<int>(threadIdx.x), taps->tile.small);
+    slot = (tile - turn) * taps->tile.size + threadIdx.x;
+    group = tm_divide(slot, &taps->width);
+    grouped = group < taps->groups.size;
+    if (grouped) split = tm_split_offset(map, taps, clip, group);
+  }
+
+  __device__ int64_t offset(const tm_taps *taps, int operand, int64_t frame) const {
+    return tm_dot3(taps->stride[operand], clip, frame, 0) + slot * taps->slot_stride[operand];
   }
 };
 
-template <Bundles KIND, bool BACKWARD>
-__global__ void __launch_bounds__(WARPS *WARP)
-    blend_kernel(const __grid_constant__ TapArguments arguments) {
-  using Real = std::conditional_t<KIND == Bundles::DOUBLE, double, float>;
-  constexpr bool PACKED = KIND == Bundles::PACKED;
-  const tm_map *map = arguments.map();
-  warm_up(map);
-  const tm_taps *taps = &arguments.plan;
-  const tm_lines *lines = &taps->lines;
-  const int shared = PACKED ? 1 : taps->shared;
-  const int turn = static_cast<int>(threadIdx.x % WARP) / shared;
-  const Share share(map, taps, int64_t{blockIdx.x} * WARPS + threadIdx.x / WARP, shared);
-  const tm_job &job = share.job;
-  const tm_dtype dtype = map->dtype[TM_OUT];
-  const Real factor[] = {static_cast<Real>(job.factor[0]), static_cast<Real>(job.factor[1])};
-  const Real gain = static_cast<Real>(job.gain);
-  const auto step = [&](int operand) { return lines->lanes.size * lines->stride[operand]; };
+// A bundle in the first frame of a spell, but for the source, where that is frame 0.
+struct Column {
+  char *at[TM_SAVED + 1];
+  int64_t step[TM_SAVED + 1];
+  int count;
+};
 
-  Real sum[2] = {};
-#pragma unroll 1
-  for (int64_t bundle = job.begin + turn; bundle < job.end; bundle += WARP / shared) {
-    const int64_t row = tm_divide(bundle, &lines->bundles);
-    const tm_bundle place = place_of<KIND>(lines, bundle - row * lines->bundles.size);
-    const auto at = [&](tm_operand operand) {
-      return tm_operand_at(map, operand, row * lines->length) +
-             place.first * lines->stride[operand];
-    };
-    char *out = at(TM_OUT) + job.out;
-    const char *source = at(TM_SOURCE);
-    const char *saved = BACKWARD ? at(TM_SAVED) + job.saved : nullptr;
-    if constexpr (KIND == Bundles::DOUBLE) {
-      for (int i = 0; i < place.count; i++) {
-        const char *from = source + i * step(TM_SOURCE);
-        const char *tap[] = {job.tap[0] < 0 ? nullptr : from + job.tap[0],
-                             job.tap[1] < 0 ? nullptr : from + job.tap[1]};
-        tm_blend(map, &job, out + i * step(TM_OUT), tap,
-                 BACKWARD ? saved + i * step(TM_SAVED) : nullptr, sum);
-      }
-    } else {
-      const auto load = [&](const char *from, int operand) {
-        return PACKED ? load_packed(Global{from}, dtype, 0)
-                      : load_bundle(Global{from}, dtype, int64_t{0}, step(operand), place.count);
+// A thread's sums are a column of the block's, with a row for each frame and tap.
+template <class Real>
+__device__ __forceinline__ Real &sum_at(int frame, int tap, unsigned thread) {
+  return reinterpret_cast<Real *>(shared_memory())[(2 * frame + tap + 1) * blockDim.x + thread];
+}
+
+template <bool BACKWARD>
+__device__ __forceinline__ void blend_doubles(const tm_map *map, const tm_taps *taps,
+                                              const Share &share, const Column &column) {
+  for (int f = 0; f < share.frames; f++) {
+    const int64_t t = share.first_frame + f;
+    const tm_job job =
+        tm_job_of(taps, share.split, share.clip, t, share.grouped ? share.group : 0, 0);
+    double sum[2] = {};
+    for (int i = 0; i < column.count; i++) {
+      const auto at = [&](int operand, int64_t frame) {
+        return column.at[operand] + frame * taps->stride[operand][1] + i * column.step[operand];
       };
-      Packed packed[2] = {};
-#pragma unroll
+      const char *tap[2];
       for (int k = 0; k < 2; k++)
-        if (job.tap[k] >= 0) packed[k] = load(source + job.tap[k], TM_SOURCE);
-      const Floats input = BACKWARD ? widen(load(saved, TM_SAVED), dtype) : Floats{};
-      const Floats near = widen(packed[0], dtype);
-      const Floats far = widen(packed[1], dtype);
-      Floats result;
-#pragma unroll
-      for (int i = 0; i < TM_BUNDLE; i++) {
-        result.value[i] =
-            gain * (__fmul_rn(factor[0], near.value[i]) + __fmul_rn(factor[1], far.value[i]));
-        sum[0] += near.value[i] * input.value[i];
-        sum[1] += far.value[i] * input.value[i];
+        tap[k] =
+            job.tap[k] < 0 ? nullptr : at(TM_SOURCE, tm_tap_frame(BACKWARD, &share.split, t, k));
+      if (share.grouped) {
+        tm_blend(map, &job, at(TM_OUT, f), tap, BACKWARD ? at(TM_SAVED, f) : nullptr, sum);
+      } else {
+        *reinterpret_cast<uint64_t *>(at(TM_OUT, f)) =
+            *reinterpret_cast<uint64_t *>(at(TM_SOURCE, t));
       }
-      store_floats<KIND>(out, dtype, step(TM_OUT), place.count, result);
+    }
+    for (int k = 0; BACKWARD && k < 2; k++) sum_at<double>(f, k, threadIdx.x) += sum[k];
+  }
+}
+
+template <Bundles KIND, bool BACKWARD, bool WIDE>
+__device__ __forceinline__ void blend_floats(const tm_map *map, const tm_taps *taps,
+                                             const Share &share, Column column) {
+  constexpr int LATE = BACKWARD; // the tap in the later frame
+  const tm_dtype dtype = WIDE                               ? TM_FLOAT32
+                         : map->dtype[TM_OUT] == TM_FLOAT16 ? TM_FLOAT16
+                                                            : TM_BFLOAT16;
+  const auto load = [&](int operand) {
+    const Global from = {column.at[operand]};
+    return KIND == Bundles::PACKED
+               ? load_packed(from, dtype, 0)
+               : load_bundle(from, dtype, int64_t{0}, column.step[operand], column.count);
+  };
+  const auto exists = [&](int64_t frame) {
+    return static_cast<uint64_t>(frame) < static_cast<uint64_t>(taps->frames.size);
+  };
+  const auto weight = [&](int64_t frame) {
+    return share.grouped && exists(frame)
+               ? tm_cube_load(&taps->weight, share.clip, frame, share.group)
+               : 1;
+  };
+  int64_t frame = share.grouped ? tm_tap_frame(BACKWARD, &share.split, share.first_frame, !LATE)
+                                : share.first_frame - 1;
+  column.at[TM_SOURCE] += frame * taps->stride[TM_SOURCE][1];
+  // Each load below waits for the one before, and narrow ones keep too few bytes in flight, so all
+  // are fetched first. Neighbouring threads take different elements, and so meet every sector.
+  const int sample = KIND == Bundles::PACKED
+                         ? 0
+                         : min(static_cast<int>(threadIdx.x % TM_BUNDLE), column.count - 1);
+  const auto fetch = [&](int operand, int frames) {
+    prefetch(column.at[operand] + frames * taps->stride[operand][1] +
+             sample * column.step[operand]);
+  };
+#pragma unroll 1
+  for (int f = 1; !WIDE && sample >= 0 && f <= share.frames; f++) {
+    if (exists(frame + f)) fetch(TM_SOURCE, f);
+    if (BACKWARD && share.grouped) fetch(TM_SAVED, f - 1);
+  }
+  Packed early = share.grouped && exists(frame) ? load(TM_SOURCE) : Packed{};
+  double early_weight = BACKWARD ? weight(frame) : 1;
+#pragma unroll 1
+  for (int f = 0; f < share.frames; f++) {
+    column.at[TM_SOURCE] += taps->stride[TM_SOURCE][1];
+    const Packed late = exists(++frame) ? load(TM_SOURCE) : Packed{};
+    const Packed saved = BACKWARD && share.grouped ? load(TM_SAVED) : Packed{};
+    const double late_weight = weight(BACKWARD ? frame : share.first_frame + f);
+    const Floats tap[] = {widen(LATE ? early : late, dtype), widen(LATE ? late : early, dtype)};
+    const auto near = static_cast<float>(share.split.near * (BACKWARD ? early_weight : 1));
+    const auto far = static_cast<float>(share.split.far * (BACKWARD ? late_weight : 1));
+    const float gain = BACKWARD ? 1 : static_cast<float>(late_weight);
+    const Floats input = widen(saved, dtype);
+    Floats result;
+    float sum[2] = {};
+#pragma unroll
+    for (int i = 0; i < TM_BUNDLE; i++) {
+      result.value[i] = gain * (__fmul_rn(near, tap[0].value[i]) + __fmul_rn(far, tap[1].value[i]));
+      for (int k = 0; k < 2; k++) sum[k] += tap[k].value[i] * input.value[i];
+    }
+    store_bundle<KIND>(column.at[TM_OUT], dtype, column.step[TM_OUT], column.count,
+                       share.grouped ? narrow(result, dtype) : Packed{late});
+    for (int k = 0; BACKWARD && k < 2; k++) sum_at<float>(f, k, threadIdx.x) += sum[k];
+    column.at[TM_OUT] += taps->stride[TM_OUT][1];
+    if (BACKWARD) column.at[TM_SAVED] += taps->stride[TM_SAVED][1];
+    early = late;
+    early_weight = late_weight;
+  }
+}
+
+// Adds the threads' sums up by group. The first row of shared memory holds their groups.
+template <class Real>
+__device__ __forceinline__ void store_products(const tm_taps *taps, const Share &share, bool busy) {
+  int *groups = reinterpret_cast<int *>(shared_memory());
+  const int64_t first_group = taps->slotted ? 0 : share.tile;
+  const int count = taps->slotted ? static_cast<int>(taps->groups.size) : 1;
+  groups[threadIdx.x] = busy && share.grouped ? static_cast<int>(share.group - first_group) : -1;
+  __syncthreads();
+  const int64_t part = share.piece * taps->parts + (taps->slotted ? share.tile : 0);
+#pragma unroll 1
+  for (int g = 0; g < count; g++) {
+    const int64_t pair = share.clip * taps->groups.size + first_group + g;
+    double *products =
+        taps->products + 2 * ((pair * taps->pieces.size * taps->parts + part) * taps->frames.size +
+                              share.first_frame);
+#pragma unroll 1
+    for (int f = static_cast<int>(threadIdx.x / WARP); f < share.frames;
+         f += static_cast<int>(blockDim.x / WARP)) {
+      Real sum[2] = {};
+      for (unsigned thread = threadIdx.x % WARP; thread < blockDim.x; thread += WARP)
+        for (int k = 0; k < 2; k++) sum[k] += groups[thread] == g ? sum_at<Real>(f, k, thread) : 0;
+      const double2 totals = {warp_sum(sum[0]), warp_sum(sum[1])};
+      if (threadIdx.x % WARP == 0) reinterpret_cast<double2 *>(products)[f] = totals;
     }
   }
-  if (!BACKWARD) return;
-  const Real totals[] = {warp_sum(sum[0], shared), warp_sum(sum[1], shared)};
-  if (turn == 0 && share.number >= 0)
-    reinterpret_cast<double2 *>(taps->products)[share.number] = {totals[0], totals[1]};
+}
+
+template <Bundles KIND, bool BACKWARD, bool WIDE>
+__global__ void __launch_bounds__(TM_TAP_THREADS,
+                                  KIND == Bundles::DOUBLE ? 2 : RESIDENT_BLOCKS + !BACKWARD)
+    blend_kernel(const __grid_constant__ TapArguments arguments) {
+  using Real = std::conditional_t<KIND == Bundles::DOUBLE, double, float>;
+  const tm_map *map = arguments.map();
+  const tm_taps *taps = &arguments.plan;
+  const tm_lines *lines = &taps->lines;
+  const Share share(map, taps);
+  const bool busy = share.turn < taps->turns && share.slot < taps->slots;
+  for (int f = 0; BACKWARD && f < share.frames; f++)
+    for (int k = 0; k < 2; k++) sum_at<Real>(f, k, threadIdx.x) = 0;
+
+  const int64_t begin = share.piece * taps->piece;
+  const int64_t end = busy ? tm_min(begin + taps->piece, lines->rows * lines->bundles.size) : 0;
+#pragma unroll 1
+  for (int64_t bundle = begin + share.turn; bundle < end; bundle += taps->turns) {
+    const int64_t row = tm_divide(bundle, &lines->bundles);
+    const tm_bundle place = place_of<KIND>(lines, bundle - row * lines->bundles.size);
+    Column column = {};
+    column.count = place.count;
+#pragma unroll
+    for (int i = 0; i <= (BACKWARD ? TM_SAVED : TM_SOURCE); i++) {
+      column.at[i] = tm_operand_at(map, static_cast<tm_operand>(i), row * lines->length) +
+                     place.first * lines->stride[i] +
+                     share.offset(taps, i, i == TM_SOURCE ? 0 : share.first_frame);
+      column.step[i] = lines->lanes.size * lines->stride[i];
+    }
+    if constexpr (KIND == Bundles::DOUBLE) {
+      blend_doubles<BACKWARD>(map, taps, share, column);
+    } else {
+      blend_floats<KIND, BACKWARD, WIDE>(map, taps, share, column);
+    }
+    if (!BACKWARD) break; // its pieces are one turn long
+  }
+  if (BACKWARD) store_products<Real>(taps, share, busy);
 }
 
 // A block finishes one group of one clip, and its warps share the frames.
@@ -135,16 +244,24 @@ __global__ void __launch_bounds__(WARPS *WARP)
   tm_cube_store(&taps->offset_grad, n, 0, g, sum);
 }
 
+template <Bundles KIND, bool BACKWARD>
+auto kernel_for(tm_dtype dtype) {
+  return dtype == TM_FLOAT32 ? blend_kernel<KIND, BACKWARD, true>
+                             : blend_kernel<KIND, BACKWARD, false>;
+}
+
 template <bool BACKWARD>
 tm_status blend_frames(tm_context *context, const tm_map *map, const tm_taps *taps) {
-  const int64_t warps = taps->clips * taps->tiles.size * taps->pieces.size * taps->frames.size;
-  const Grid grid = {tm_ceil_div(warps, WARPS), int64_t{WARPS} * WARP, 0};
   const Bundles kind = bundles_of(map, &taps->lines);
-  if (kind == Bundles::PACKED)
-    return launch(context, blend_kernel<Bundles::PACKED, BACKWARD>, grid, map, taps);
-  if (kind == Bundles::LOOSE)
-    return launch(context, blend_kernel<Bundles::LOOSE, BACKWARD>, grid, map, taps);
-  return launch(context, blend_kernel<Bundles::DOUBLE, BACKWARD>, grid, map, taps);
+  const int64_t threads = tm_round_up(taps->turns * taps->tile.size, WARP);
+  const int64_t sums = (2 * taps->spell + 1) * threads * (kind == Bundles::DOUBLE ? 8 : 4);
+  const Grid grid = {taps->clips * taps->tiles.size * taps->pieces.size * taps->spells.size,
+                     threads, BACKWARD ? sums : 0};
+  const auto kernel =
+      kind == Bundles::PACKED  ? kernel_for<Bundles::PACKED, BACKWARD>(map->dtype[TM_OUT])
+      : kind == Bundles::LOOSE ? kernel_for<Bundles::LOOSE, BACKWARD>(map->dtype[TM_OUT])
+                               : blend_kernel<Bundles::DOUBLE, BACKWARD, true>;
+  return launch(context, kernel, grid, map, taps);
 }
 
 } // namespace

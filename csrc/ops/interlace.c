@@ -1,4 +1,5 @@
-/* temporal_interlace: the grouped channels take the two-tap kernel, and the rest a plain move. */
+/* temporal_interlace: the grouped channels take the two-tap kernel, and the rest a plain
+ * move unless the kernel has slots for them. */
 #include <limits.h>
 
 #include "core/launch.h"
@@ -42,12 +43,18 @@ static tm_status run(tm_context *context, const tm_tensor *const *tensors,
                      const tm_interlace *interlace, int64_t channels, tm_taps *taps) {
   const tm_tensor *out = tensors[TM_OUT];
   const int64_t groups = interlace->offset->shape[1];
+  const int operands = 1 + (taps->backward ? TM_SAVED : TM_SOURCE);
   const bool empty = tm_is_empty(out);
   taps->clips = out->shape[0];
   taps->frames = out->shape[1] ? tm_make_divider(out->shape[1]) : (tm_divider){0};
   taps->groups = tm_make_divider(groups);
-  taps->apart = !empty && tm_takes_channels_apart(context, out, channels / groups, channels);
-  taps->width = tm_make_divider(taps->apart ? channels / groups : 1);
+  const int64_t width = channels / groups;
+  const int64_t wanted = empty ? 0 : tm_slot_channels(context, tensors, groups, width);
+  const int64_t slot = wanted ? wanted : width;
+  const int64_t covered = wanted ? out->shape[2] : channels;
+  taps->slotted = wanted;
+  taps->slots = covered / slot;
+  taps->width = tm_make_divider(width / slot);
   taps->offset = cube_of(interlace->offset);
   taps->weight = cube_of(interlace->weight);
 
@@ -55,17 +62,16 @@ static tm_status run(tm_context *context, const tm_tensor *const *tensors,
   tm_move_init(&group, out, tensors[TM_SOURCE]);
   tm_move_operand(&group, TM_SAVED, tensors[TM_SAVED]);
   for (int axis = 2; axis < out->rank && !empty; axis++) {
-    tm_axis *added = tm_add_axis(
-        &group, axis == 2 ? channels / groups / taps->width.size : out->shape[axis], 0, 0);
-    for (int i = 0; i <= TM_SAVED && tensors[i]; i++) added->stride[i] = tm_step(tensors[i], axis);
+    tm_axis *added = tm_add_axis(&group, axis == 2 ? slot : out->shape[axis], 0, 0);
+    for (int i = 0; i < operands; i++) added->stride[i] = tm_step(tensors[i], axis);
   }
-  for (int i = 0; i <= TM_SAVED && tensors[i]; i++) {
+  for (int i = 0; i < operands; i++) {
     taps->stride[i][0] = tm_step(tensors[i], 0);
     taps->stride[i][1] = tm_step(tensors[i], 1);
-    taps->stride[i][2] = groups > 1 ? channels / groups * tm_step(tensors[i], 2) : 0;
-    taps->channel_stride[i] = tm_step(tensors[i], 2);
+    taps->stride[i][2] = groups > 1 ? width * tm_step(tensors[i], 2) : 0;
+    taps->slot_stride[i] = taps->slots > 1 ? slot * tm_step(tensors[i], 2) : 0;
   }
-  if (empty || channels == out->shape[2]) return tm_run_interlace(context, &group, taps, empty);
+  if (empty || covered == out->shape[2]) return tm_run_interlace(context, &group, taps, empty);
 
   tm_move rest;
   tm_move_init(&rest, out, tensors[TM_SOURCE]);

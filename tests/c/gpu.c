@@ -129,5 +129,8 @@ tm_status tm_cuda_tiles(tm_context *context, const tm_map *map, const tm_tiles *
 tm_status tm_cuda_interlace(tm_context *context, const tm_map *map, const tm_taps *taps) {
   (void)context;
   assert(map->cells <= TM_FEW_CELLS && (taps->jobs > 0 || taps->backward));
+  assert(taps->turns > 0 && taps->turns * taps->tile.size <= TM_TAP_THREADS);
+  assert(taps->spell * taps->spells.size >= taps->frames.size);
+  assert(taps->tile.size * taps->tiles.size >= taps->slots);
   return skip_work();
 }
