@@ -100,8 +100,10 @@ static void plan_work(tm_gather *plan, tm_digits *digits, const tm_move *move, i
   }
   const int64_t usual = (int64_t)THREADS * TM_GATHER_WIDTH;
   plan->packed = plan->repeats > 1 && slab <= usual / 2 && can_pack(plan, digits);
+  if (plan->order == TM_SLIDE) plan->width = TM_SLID_WIDTH(plan->unit);
   /* Slabs that leave threads idle, and a slide's waits, both want larger blocks. */
-  const int64_t chunk = plan->order == TM_SLIDE || slab > usual / 4 ? 2 * usual : usual;
+  const int64_t threads = plan->order == TM_SLIDE || slab > usual / 4 ? 2 * THREADS : THREADS;
+  const int64_t chunk = threads * plan->width;
   plan->chunk = fit_chunk(plan, slab, tuned_chunk ? tm_min(tuned_chunk, chunk) : chunk);
 }
 
@@ -121,7 +123,10 @@ static void plan_fetching(tm_gather *plan, double scatter, bool tuned) {
 static double estimate_cost(const tm_gather *plan, const tm_move *move, double scatter) {
   const double instructions = ((double)locating_cost(move) / plan->repeats + 5) / plan->unit;
   const double narrow = is_narrow(plan) ? (plan->packed ? 0.4 : 0.6) + 0.4 / plan->unit : 0;
-  const double waiting = plan->order == TM_COPY ? 0 : (double)plan->chunk / TM_MAX_THREADS - 0.4;
+  const double waiting =
+      plan->order == TM_COPY
+          ? 0
+          : (double)plan->chunk / plan->width * TM_GATHER_WIDTH / TM_MAX_THREADS - 0.4;
   const double scattered = (scatter - 1) / (is_narrow(plan) && !plan->packed ? 2 : 6);
   return fmax(fmax(instructions, TM_FREE_COST + narrow + waiting + scattered), 0.6 * scatter);
 }

@@ -18,6 +18,9 @@ enum {
   TM_GATHER_BATCH = 4                                /* repeats that a thread has in flight */
 };
 
+/* Elements that a thread holds in a slide. More took bytes from 21% of the roof to 40%. */
+#define TM_SLID_WIDTH(unit) (TM_GATHER_WIDTH * ((unit) <= 2 ? 4 : 1))
+
 /* What an element's digits add up to. Offsets count elements, but for a table's, which is in bytes.
  * The key is the offset in the table or in the filler, or else the channel. The last is the index
  * within a piece of the repeated axis. */

@@ -1,5 +1,7 @@
 // The gather kernel. A thread locates WIDTH elements, then moves them in every repeat, BATCH
 // repeats at a time. In place, a block's loads all come before its stores.
+#include <type_traits>
+
 #include "cuda/waits.cuh"
 #include "cuda/words.cuh"
 
@@ -99,20 +101,13 @@ __device__ __forceinline__ void fetch_ahead(const tm_gather &plan) {
 template <class Unit, int WIDTH, int BATCH, bool PACKED>
 __global__ void __launch_bounds__(TM_MAX_THREADS)
     gather_kernel(const __grid_constant__ tm_gather plan) {
-  constexpr bool MAY_SLIDE = WIDTH == TM_GATHER_WIDTH && BATCH == 1;
-  const bool slide = MAY_SLIDE && plan.order == TM_SLIDE;
-  __shared__ uint32_t ticket;
   if (WIDTH > 1 && plan.ahead) fetch_ahead<Unit>(plan);
-  if (slide) take_ticket(&plan.waits, &ticket);
-  const uint32_t chunk = !slide                  ? blockIdx.x
-                         : plan.waits.descending ? gridDim.x - 1 - ticket
-                                                 : ticket;
-  const uint32_t end = min((chunk + 1) * plan.chunk, plan.count);
+  const uint32_t begin = blockIdx.x * plan.chunk;
+  const uint32_t end = min(begin + plan.chunk, plan.count);
   uint32_t index[WIDTH];
 #pragma unroll
   for (int e = 0; e < WIDTH; e++)
-    index[e] =
-        chunk * plan.chunk + (PACKED ? threadIdx.x * WIDTH + e : e * blockDim.x + threadIdx.x);
+    index[e] = begin + (PACKED ? threadIdx.x * WIDTH + e : e * blockDim.x + threadIdx.x);
   const Places<WIDTH> places(plan, index);
 
   const Unit *from[WIDTH];
@@ -146,9 +141,6 @@ __global__ void __launch_bounds__(TM_MAX_THREADS)
       for (int e = 0; e < WIDTH; e++)
         if (b < loads[e]) value[b][e] = *global(from[e] + uint64_t{step[e]} * b);
     }
-    if constexpr (MAY_SLIDE) {
-      if (slide) wait_for_readers(&plan.waits, ticket, loaded_bit(digest(value)));
-    }
     if (plan.order == TM_HOLD) __syncthreads();
 #pragma unroll
     for (int b = 0; b < BATCH; b++) {
@@ -171,9 +163,50 @@ __global__ void __launch_bounds__(TM_MAX_THREADS)
   }
 }
 
+// A slide's ticket and wait take as long as its loads, so a thread holds several sets if narrow.
+template <class Unit>
+__global__ void __launch_bounds__(TM_MAX_THREADS)
+    slide_kernel(const __grid_constant__ tm_gather plan) {
+  constexpr int WIDTH = TM_GATHER_WIDTH;
+  constexpr int SETS = TM_SLID_WIDTH(sizeof(Unit)) / WIDTH;
+  constexpr uint32_t NOWHERE = ~0U;
+  __shared__ uint32_t ticket;
+  if (plan.ahead) fetch_ahead<Unit>(plan);
+  take_ticket(&plan.waits, &ticket);
+  const uint32_t begin = (plan.waits.descending ? gridDim.x - 1 - ticket : ticket) * plan.chunk;
+  const uint32_t end = min(begin + plan.chunk, plan.count);
+  using Held = std::conditional_t<sizeof(Unit) < 4, uint32_t, Unit>; // packing would wait for loads
+  Held value[SETS][WIDTH];
+  uint32_t to[SETS][WIDTH];
+#pragma unroll
+  for (int s = 0; s < SETS; s++) {
+    uint32_t index[WIDTH];
+#pragma unroll
+    for (int e = 0; e < WIDTH; e++) index[e] = begin + (s * WIDTH + e) * blockDim.x + threadIdx.x;
+    const Places<WIDTH> places(plan, index);
+#pragma unroll
+    for (int e = 0; e < WIDTH; e++) {
+      to[s][e] = index[e] < end ? places.sum[e][TM_SUM_OUT] : NOWHERE;
+      memcpy(&value[s][e], plan.fill, sizeof(Held));
+      if (index[e] < end && places.inside[e])
+        value[s][e] =
+            *global(reinterpret_cast<const Unit *>(plan.source) + places.sum[e][TM_SUM_SOURCE]);
+    }
+  }
+  wait_for_readers(&plan.waits, ticket, loaded_bit(digest(value)));
+#pragma unroll
+  for (int s = 0; s < SETS; s++) {
+#pragma unroll
+    for (int e = 0; e < WIDTH; e++)
+      if (to[s][e] != NOWHERE)
+        *global(reinterpret_cast<Unit *>(plan.out) + to[s][e]) = static_cast<Unit>(value[s][e]);
+  }
+}
+
 template <class Unit>
 auto kernel_for(const tm_gather *plan) {
   constexpr int WIDTH = TM_GATHER_WIDTH;
+  if (plan->order == TM_SLIDE) return slide_kernel<Unit>;
   if constexpr (sizeof(Unit) * WIDTH <= TM_WORD) {
     if (plan->packed) return gather_kernel<Unit, WIDTH, TM_GATHER_BATCH, true>;
     if (plan->repeats > 1) return gather_kernel<Unit, WIDTH, TM_GATHER_BATCH, false>;
