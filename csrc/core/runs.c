@@ -90,6 +90,7 @@ bool tm_plan_hold(const tm_context *context, tm_runs *runs, const tm_move *move,
   const int64_t slabs =
       tm_min((target - slack) / bytes, gpu ? (GPU_THREADS - 1) / threads : INT64_MAX);
   runs->order = TM_HOLD;
+  runs->reads_all = runs->dense && !tm_may_fill(move);
   runs->lead = 0;
   set_chunk(runs, bytes * tm_max(slabs, 1));
   if (runs->chunk > LARGE_HOLD && 2 * threads < TM_MAX_THREADS) runs->rounds = 2;

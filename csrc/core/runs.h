@@ -52,6 +52,7 @@ typedef struct {
   int64_t most_runs; /* in a chunk */
 
   tm_order order;
+  bool reads_all;  /* a hold's chunk is contiguous, and reads every byte of itself */
   int rounds;      /* times that a GPU thread takes TM_WORDS_PER_THREAD words */
   tm_divider team; /* chunks in a slab of `slab` bytes */
   int64_t slab;

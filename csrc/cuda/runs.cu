@@ -37,6 +37,10 @@ __device__ __forceinline__ void move_chunk(const tm_map *map, const tm_runs *pla
   const Chunk &chunk = shared->chunk;
 
   if (slide) take_ticket(&plan->waits, &shared->ticket);
+  if (!TEAM && plan->reads_all && thread == threads - 1) { // memory works during the locating
+    prefetch(map->data[TM_OUT] + tm_chunk_start(plan, plan->first + blockIdx.x),
+             map->data[TM_OUT] + tm_chunk_start(plan, plan->first + blockIdx.x + 1));
+  }
   bool at_edge = false;
   if (thread < plan->most_runs) {
     const Chunk found =
