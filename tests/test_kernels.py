@@ -121,6 +121,21 @@ def test_flat_rolls_of_layouts_that_do_not_merge(amount, device):
         check(call.roll(layout, amount, out=x), device)
 
 
+@pytest.mark.parametrize("amount", [1, -1, 320, 12_345, -32_319])
+def test_flat_rolls_of_rows_with_gaps(amount, device):
+    rows = guarded(data(101, 320, dtype=U8).but(strides=(329, 1), offset=1))
+    check(call.roll(rows, amount), device, [{}, *SMALL_LIMITS])
+
+
+@needs_cuda
+@pytest.mark.parametrize("dtype", [U8, BF16])
+@pytest.mark.parametrize("amount", [3, -3, 1000])
+def test_narrow_elements_with_gaps_slide_by_gathering(dtype, amount):
+    x = guarded(stepped(data(300_007, 34, dtype=dtype)))
+    for case in call.roll_(x, amount, 0), call.shift_(x, amount, 0, 7):
+        assert check(case, "cuda") >= {"gather", "slide"}
+
+
 @pytest.mark.parametrize("amount", [1201, -1500, 1699])
 def test_short_rows_roll_along_with_blocks(amount, device):
     case = call.roll_(data(4001, 5, dtype=BF16), (amount, 2), (0, 1))
@@ -261,8 +276,11 @@ def test_sliding_kernel(amount, dtype, device):
 
 @pytest.mark.kernels
 @pytest.mark.parametrize("dtype", [BF16, torch.float32, torch.float64])
-@pytest.mark.parametrize(("groups", "width", "rest"), [(2, 2, 0), (4, 4, 48), (3, 7, 1), (9, 5, 0)])
-def test_narrow_innermost_groups_interlace(groups, width, rest, dtype, device):
+@pytest.mark.parametrize(
+    ("groups", "width", "rest"),
+    [(2, 2, 0), (4, 4, 48), (3, 7, 1), (9, 5, 0), (2, 8, 16), (4, 75, 3), (17, 2, 1)],
+)
+def test_innermost_groups_interlace(groups, width, rest, dtype, device):
     total = groups * width + rest
     strides = (5 * 323 * total, 323 * total, 1, 19 * total, total)
     x = floats(3, 5, total, 17, 19, dtype=dtype).but(strides=strides)

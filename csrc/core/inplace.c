@@ -56,7 +56,12 @@ static tm_status move_last_strip(tm_inplace *j, const tm_view *view, int64_t str
 static tm_status try_hold(tm_inplace *j, const tm_view *view, int outer, bool team, bool *held) {
   const tm_view_axis *first = &view->axis[0];
   const int64_t target = tm_chunk_target(j->context) * (team ? j->processors : 1);
-  if (tm_bytes_below(view, outer + 1) <= target * WHOLE_SLAB * (team ? TM_WAITING_ROUNDS : 1)) {
+  /* A GPU gathers short rows with gaps nearly twice as fast as runs take them, in small slabs. */
+  const bool gapped = j->context->device == TM_CUDA && outer > 0 &&
+                      tm_bytes_below(view, 1) < UNHELD_ROW &&
+                      view->axis[1].stride != tm_bytes_below(view, 1);
+  if (!gapped &&
+      tm_bytes_below(view, outer + 1) <= target * WHOLE_SLAB * (team ? TM_WAITING_ROUNDS : 1)) {
     TM_TRY(tm_hold_pass(j, view, outer + 1, first->size, team, held));
     if (*held) return TM_OK;
   }
@@ -72,13 +77,17 @@ static tm_status try_hold(tm_inplace *j, const tm_view *view, int outer, bool te
   return *held ? move_last_strip(j, view, strip) : TM_OK;
 }
 
+/* Narrows an axis to the indices that wrap when it is rolled by `offset`. */
+static void narrow_to_wrapped(tm_view *view, int axis, int64_t offset) {
+  tm_view_narrow(view, axis, offset > 0 ? view->axis[axis].size - offset : 0, tm_abs(offset));
+}
+
 /* Saves the piece that wraps along `outer`, or puts it in its new place. */
 static tm_status stash_wrapped(tm_inplace *j, const tm_view *view, int outer, bool back) {
-  const tm_view_axis *axis = &view->axis[outer];
-  const int64_t length = tm_abs(axis->offset);
+  const int64_t offset = view->axis[outer].offset;
   tm_view piece;
   tm_view_copy(&piece, view);
-  tm_view_narrow(&piece, outer, (axis->offset > 0) == back ? axis->size - length : 0, length);
+  narrow_to_wrapped(&piece, outer, back ? offset : -offset);
   piece.axis[outer].offset = 0;
   return tm_stash_pass(j, &piece, back);
 }
@@ -241,14 +250,14 @@ static tm_status move_view(tm_inplace *j, const tm_view *from) {
   return short_rows ? peel(j, &view, outer) : tm_slide_pass(j, &view, outer);
 }
 
-/* Adds one to the offset of the flat number in the axes from `first` on, which is a roll of that
- * axis and a carry from its last index. */
-static tm_status carry(tm_inplace *j, tm_view *view, int first) {
+/* Adds 1 or -1 to the offset of the flat number in the axes from `first` on, which is a roll of
+ * that axis and a carry from the index that wraps. */
+static tm_status carry(tm_inplace *j, tm_view *view, int first, int sign) {
   for (int i = first; i < view->axes; i++) {
-    view->axis[i].offset = 1;
+    view->axis[i].offset = sign;
     TM_TRY(move_view(j, view));
     view->axis[i].offset = 0;
-    tm_view_narrow(view, i, view->axis[i].size - 1, 1);
+    narrow_to_wrapped(view, i, sign);
   }
   return TM_OK;
 }
@@ -262,8 +271,8 @@ static tm_status move_flat(tm_inplace *j, const tm_view *view) {
     tm_view wrapped;
     tm_view_copy(&wrapped, view);
     for (int other = 0; other < view->axes; other++) wrapped.axis[other].offset = 0;
-    tm_view_narrow(&wrapped, i, view->axis[i].size - digit, digit);
-    TM_TRY(carry(j, &wrapped, i + 1));
+    narrow_to_wrapped(&wrapped, i, digit);
+    TM_TRY(carry(j, &wrapped, i + 1, digit > 0 ? 1 : -1));
   }
   return TM_OK;
 }

@@ -31,14 +31,15 @@ tm_status tm_launch_runs(tm_context *context, const tm_move *move, tm_runs *runs
 
 /* Tiles and slabs share their tables only along plain axes. Where short runs lie along one long
  * shifted axis and nothing else, two moves that each need no coordinate for it are many times
- * faster than one. */
+ * faster than one. So are the whole rows of a flat roll whose source has gaps. */
 static bool cut_long_axis(const tm_context *context, tm_move *move, const tm_runs *runs,
                           tm_move *rest) {
   const int64_t long_axis = context->tuning.chunk_bytes > 0 ? TM_WORD : LONG_AXIS;
   const int outer = move->axes - 1;
+  const bool flat_rows = outer == 0 && move->coords == 1 && move->coord->parts == 2;
   return runs->line * move->unit < SHORT_ROW && outer >= 0 && !move->groups &&
-         move->axis[outer].size >= long_axis && tm_has_one_cut(move, &move->axis[outer]) &&
-         tm_cut_edge(move, outer, rest);
+         move->axis[outer].size >= long_axis &&
+         (flat_rows || tm_has_one_cut(move, &move->axis[outer])) && tm_cut_edge(move, outer, rest);
 }
 
 /* Cuts a move that has too many elements to gather, if its outermost axis is plain. */

@@ -205,7 +205,8 @@ tm_status tm_fftshift(tm_context *context, const tm_tensor *out, const tm_tensor
   return tm_run(context, &move);
 }
 
-/* Merges the axes that continue each other, and deals the offset out as their digits. */
+/* Merges the axes that continue each other, and deals the offset out as their digits. Those may be
+ * negative, so that at most half of an axis carries. */
 static void view_flat(tm_view *view, const tm_tensor *tensor, const tm_shifts *shifts) {
   for (int axis = tensor->rank - 1; axis >= 0; axis--) {
     tm_view_axis *last = &view->axis[tm_max(view->axes - 1, 0)];
@@ -217,8 +218,10 @@ static void view_flat(tm_view *view, const tm_tensor *tensor, const tm_shifts *s
   }
   int64_t offset = offset_of(tensor, shifts, 0, tm_numel(tensor), true);
   for (int i = 0; i < view->axes; i++) {
-    view->axis[i].offset = offset % view->axis[i].size;
-    offset /= view->axis[i].size;
+    const int64_t size = view->axis[i].size;
+    const int64_t above = (offset + size / 2) / size;
+    view->axis[i].offset = offset - above * size;
+    offset = above;
   }
   view->flat = view->axes > 1;
 }
