@@ -1,21 +1,25 @@
-/* The pattern of a slab's columns: for each register of the output, a few windows of the source and
- * the bytes to pick from each. */
+/* The pattern of a slab's columns: for each outlet, which is a register or two of the output, a few
+ * windows of the source and the bytes to pick from each. */
 #ifndef TM_CPU_PATTERN_H
 #define TM_CPU_PATTERN_H
 
 #include "cpu/copy.h"
 
 enum {
-  MAX_REGISTERS = 2 * TM_PATTERN_BYTES / TM_VECTOR,
-  MAX_WINDOWS = (80 << 10) / TM_VECTOR,
+  OUTLET_VECTORS = TM_VECTOR == 32 ? 2 : 1, /* with AVX2, whole lines gained a tenth */
+  OUTLET_LANES = OUTLET_VECTORS * TWINS,
+  OUTLET_BYTES = OUTLET_VECTORS * TM_VECTOR,
+  MAX_OUTLETS = 2 * TM_PATTERN_BYTES / OUTLET_BYTES,
+  MAX_WINDOWS = (80 << 10) / OUTLET_BYTES,
   MAX_LINES = 256
 };
 
-/* Where a register's lanes go. Its windows follow those of the one before. */
+/* Where an outlet's lanes go. Its windows follow those of the one before. */
 typedef struct {
-  int64_t out[TWINS];
+  int64_t out[OUTLET_LANES];
   uint64_t mask; /* the bytes that it stores */
   int windows_end, lines_end;
+  bool joined; /* its lanes follow each other */
 } outlet;
 
 typedef struct {
@@ -29,22 +33,24 @@ typedef struct {
   int64_t span;        /* of both */
   int64_t shortest;    /* contiguous bytes of the output */
   bool stream;
-  int registers; /* 0 if the columns must go one at a time */
+  int outlets; /* 0 if the columns must go one at a time */
   int lanes, windows;
-  outlet outlet[MAX_REGISTERS];
-  int64_t window[MAX_WINDOWS][TWINS];
-  _Alignas(CACHE_LINE) vector filled[MAX_REGISTERS], picks[MAX_WINDOWS];
+  outlet outlet[MAX_OUTLETS];
+  int64_t window[MAX_WINDOWS][OUTLET_LANES];
+  _Alignas(CACHE_LINE) vector filled[MAX_OUTLETS][OUTLET_VECTORS],
+      picks[MAX_WINDOWS][OUTLET_VECTORS];
 } pattern;
 
 /* Marks the bytes that a lane stores, and returns the columns that have a source. */
 static uint64_t start_lane(pattern *p, const tm_map *map, int64_t col, int64_t count) {
-  const int twin = p->lanes % TWINS;
-  outlet *o = &p->outlet[p->lanes / TWINS];
-  char *filled = (char *)&p->filled[p->lanes / TWINS] + (ptrdiff_t)twin * LANE_BYTES;
+  const int lane = p->lanes % OUTLET_LANES;
+  outlet *o = &p->outlet[p->lanes / OUTLET_LANES];
+  char *filled = (char *)&p->filled[p->lanes / OUTLET_LANES] + (ptrdiff_t)lane * LANE_BYTES;
   const int64_t phase = tm_address(map->data[TM_OUT]) + p->out[col];
   uint64_t pending = 0;
-  o->out[twin] = p->out[col];
+  o->out[lane] = p->out[col];
   o->mask = 0;
+  o->joined = lane == 0 || (o->joined && o->out[lane] == o->out[lane - 1] + LANE_BYTES);
   memset(filled, 0, LANE_BYTES);
   for (int64_t i = 0; i < count; i++) {
     const int64_t place = p->out[col + i] - p->out[col];
@@ -58,22 +64,22 @@ static uint64_t start_lane(pattern *p, const tm_map *map, int64_t col, int64_t c
 
 /* Adds the lane of `count` columns from `col` on. No window ends past the span, if it can help. */
 static bool add_lane(pattern *p, const tm_map *map, int64_t col, int64_t count) {
-  if (p->lanes == MAX_REGISTERS * TWINS) return false;
-  const int twin = p->lanes % TWINS;
-  const int r = p->lanes / TWINS;
+  if (p->lanes == MAX_OUTLETS * OUTLET_LANES) return false;
+  const int lane = p->lanes % OUTLET_LANES;
+  const int r = p->lanes / OUTLET_LANES;
   const int64_t *source = &p->source[col];
   uint64_t pending = start_lane(p, map, col, count);
   for (int k = r ? p->outlet[r - 1].windows_end : 0; pending; k++) {
     if (k == MAX_WINDOWS) return false;
     if (k == p->windows) {
       memset(p->window[k], 0, sizeof *p->window);
-      memset(&p->picks[p->windows++], NO_PICK, TM_VECTOR);
+      memset(&p->picks[p->windows++], NO_PICK, OUTLET_BYTES);
     }
     int64_t start = tm_max(0, p->span - LANE_BYTES);
     for (uint64_t rest = pending; rest; rest &= rest - 1)
       start = tm_min(start, source[__builtin_ctzll(rest)]);
-    p->window[k][twin] = start;
-    char *picks = (char *)&p->picks[k] + (ptrdiff_t)twin * LANE_BYTES;
+    p->window[k][lane] = start;
+    char *picks = (char *)&p->picks[k] + (ptrdiff_t)lane * LANE_BYTES;
     for (uint64_t rest = pending; rest; rest &= rest - 1) {
       const int64_t i = __builtin_ctzll(rest);
       if (source[i] + map->unit > start + LANE_BYTES) continue;
@@ -111,8 +117,9 @@ static bool add_lanes(pattern *p, const tm_map *map) {
     for (int64_t col = begin; col < end; col += side)
       if (!add_lane(p, map, tm_min(col, end - count), count)) return false;
   }
-  /* An odd last lane is its own twin. */
-  return p->lanes % TWINS == 0 || add_lane(p, map, p->cols - count, count);
+  while (p->lanes % OUTLET_LANES) /* the last lane repeats */
+    if (!add_lane(p, map, p->cols - count, count)) return false;
+  return true;
 }
 
 /* Lists them in the source's order. Interleaved columns return to their lines, so a small hash
@@ -156,11 +163,12 @@ static void build_pattern(pattern *p, const tm_cpu_job *job, int64_t first) {
   tm_walk_offsets(job->map, job->cols, job->matrix->col_coords, first, p->cols, tables);
   if (!job->window && !job->cached) list_lines(p);
   measure_row(p, tables[TM_FILLER], job->map->unit);
-  p->registers = add_lanes(p, job->map) ? p->lanes / TWINS : 0;
+  p->outlets = add_lanes(p, job->map) ? p->lanes / OUTLET_LANES : 0;
   p->stream = job->stream && !job->matrix->in_place && p->shortest >= STREAM_RUN / 2;
-  for (int r = 0; r < p->registers; r++) {
-    p->outlet[r].lines_end = (r + 1) * p->lines / p->registers;
-    for (int twin = 0; twin < TWINS; twin++) p->stream &= p->outlet[r].out[twin] % TM_WORD == 0;
+  for (int r = 0; r < p->outlets; r++) {
+    p->outlet[r].lines_end = (r + 1) * p->lines / p->outlets;
+    for (int lane = 0; lane < OUTLET_LANES; lane++)
+      p->stream &= p->outlet[r].out[lane] % TM_WORD == 0;
   }
 }
 

@@ -19,31 +19,54 @@ typedef struct {
 
 typedef enum { STORE_WHOLE, STORE_MASKED, STORE_STREAMED } storing;
 
-/* Memory is kept busiest by a few fetches for each register. */
+TM_INLINE void store_band(const band *b, const outlet *o, vector (*value)[OUTLET_VECTORS],
+                          storing how, bool joined) {
+  const outlet place = *o;
+#pragma GCC unroll 4
+  for (int i = 0; i < BAND; i++) {
+#pragma GCC unroll 2
+    for (int64_t v = 0; v < OUTLET_VECTORS; v++) {
+      char *to = b->to[i] + *place.out + v * TM_VECTOR;
+      if (how == STORE_MASKED) {
+        store_masked(to, value[i][v], place.mask);
+      } else if (joined && how == STORE_WHOLE) {
+        *(vector *)to = value[i][v];
+      } else {
+        store_lanes(b->to[i], place.out + v * TWINS, value[i][v], how == STORE_STREAMED);
+      }
+    }
+  }
+}
+
+/* Memory is kept busiest by a few fetches for each outlet. */
 TM_INLINE void shuffle_band(const pattern *p, const char *source, band b, scout *s, storing how) {
-  const int registers = p->registers;
+  const int outlets = p->outlets;
   int k = 0;
   int line = 0;
   scout ahead = *s;
-  const int64_t share = (ahead.goal - ahead.at) / registers + 1;
-  for (int r = 0; r < registers; r++) {
-    const outlet o = p->outlet[r];
-    vector value[BAND];
+  const int64_t share = (ahead.goal - ahead.at) / outlets + 1;
+  for (int r = 0; r < outlets; r++) {
+    const outlet *o = &p->outlet[r];
+    vector value[BAND][OUTLET_VECTORS];
     advance_scout(&ahead, share);
-    for (; line < o.lines_end; line++)
+    for (; line < o->lines_end; line++)
       for (int i = 0; i < BAND; i++) prefetch(source, b.later[i] + p->line[line]);
     for (int i = 0; how != STORE_STREAMED && b.out_ahead && i < BAND; i++)
-      prefetch(b.to[i], *o.out + b.out_ahead);
-    for (int i = 0; i < BAND; i++) value[i] = p->filled[r];
-    for (; k < o.windows_end; k++)
-      for (int i = 0; i < BAND; i++)
-        value[i] = pick_bytes(value[i], load_lanes(b.from[i], p->window[k]), p->picks[k]);
-    for (int i = 0; i < BAND; i++) {
-      if (how == STORE_MASKED) {
-        store_masked(b.to[i] + *o.out, value[i], o.mask);
-      } else {
-        store_lanes(b.to[i], o.out, value[i], how == STORE_STREAMED);
+      prefetch(b.to[i], *o->out + b.out_ahead);
+    for (int i = 0; i < BAND; i++)
+      for (int v = 0; v < OUTLET_VECTORS; v++) value[i][v] = p->filled[r][v];
+    for (; k < o->windows_end; k++) {
+      for (int64_t v = 0; v < OUTLET_VECTORS; v++) {
+        for (int i = 0; i < BAND; i++) {
+          const vector bytes = load_lanes(b.from[i], p->window[k] + v * TWINS);
+          value[i][v] = pick_bytes(value[i][v], bytes, p->picks[k][v]);
+        }
       }
+    }
+    if (OUTLET_LANES > 1 && o->joined) {
+      store_band(&b, o, value, how, true);
+    } else {
+      store_band(&b, o, value, how, false);
     }
   }
   *s = ahead;
@@ -76,9 +99,9 @@ static void copy_row(const pattern *p, const tm_map *map, char *out, const char 
 }
 
 static void fill_row(const pattern *p, const fill_block *block, char *out) {
-  for (const outlet *o = p->outlet; o < p->outlet + p->registers; o++) {
-    for (int twin = 0; twin < TWINS; twin++) {
-      char *to = out + o->out[twin];
+  for (const outlet *o = p->outlet; o < p->outlet + p->outlets; o++) {
+    for (int lane = 0; lane < OUTLET_LANES; lane++) {
+      char *to = out + o->out[lane];
       if (HAS_MASKS) store_masked(to, *(const vector *)fill_at(block, to), o->mask);
       if (!HAS_MASKS) memcpy(to, fill_at(block, to), LANE_BYTES);
     }
@@ -98,7 +121,7 @@ typedef struct {
 
 static void replay(const pattern *p, const tm_map *map, batch *b) {
   const char *source = map->data[TM_SOURCE];
-  const int64_t last = p->registers ? b->end - b->from - tm_max(p->span, LANE_BYTES) : -1;
+  const int64_t last = p->outlets ? b->end - b->from - tm_max(p->span, LANE_BYTES) : -1;
   band rows = {0};
   int count = 0;
   for (int64_t row = 0; row < b->count; row++) {
@@ -118,7 +141,7 @@ static void replay(const pattern *p, const tm_map *map, batch *b) {
       continue;
     }
     for (int i = 0; later >= 0 && i < p->lines; i++) prefetch(source, later + p->line[i]);
-    if (at < 0 && p->registers) {
+    if (at < 0 && p->outlets) {
       fill_row(p, &b->fill, to);
     } else {
       copy_row(p, map, to, source && at >= 0 ? b->from + at : NULL);

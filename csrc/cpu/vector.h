@@ -112,10 +112,6 @@ TM_INLINE void store_lanes(char *to, const int64_t *offsets, vector value, bool 
 #if TM_VECTOR == 32
   const word lanes[] = {(word)_mm256_castsi256_si128((__m256i)value),
                         (word)_mm256_extracti128_si256((__m256i)value, 1)};
-  if (!stream && offsets[1] == offsets[0] + TM_WORD) {
-    *(vector *)(to + *offsets) = value;
-    return;
-  }
   for (int i = 0; i < TWINS; i++) {
     if (stream) stream_word(to + offsets[i], lanes[i]);
     if (!stream) *(word *)(to + offsets[i]) = lanes[i];
