@@ -16,7 +16,6 @@ from torch.compiler import is_dynamo_compiling
 from . import _private
 from ._arguments import Converter, entries, trace_sizes
 from ._library import entry, ops
-from ._private import Function
 
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {}
 _ENTRIES: dict[str, Callable[[tuple[Any, ...]], Tensor | None]] = {}
@@ -31,7 +30,7 @@ def _add_overloads(name: str) -> list[str]:
     return ["" if overload == "default" else overload for overload in packet.overloads()]
 
 
-def public(function: Function) -> Function:
+def public[Function: Callable[..., Any]](function: Function) -> Function:
     """Ties a function to the ops of its name, for the compiled entry, TorchScript and fx."""
     name = function.__name__
     _FUNCTIONS[name] = function

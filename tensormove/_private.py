@@ -1,7 +1,7 @@
 """Every private interface of PyTorch that the package uses, so that an upgrade breaks one file."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,8 +10,6 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
 
 __all__ = ["FunctionalTensorMode", "OpOverload"]
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 NO_DISPATCH_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.Undefined)
 
@@ -77,7 +75,7 @@ def only_tracing_types(types: tuple[type, ...]) -> bool:
     return all(kind is Tensor or issubclass(kind, (FakeTensor, FunctionalTensor)) for kind in types)
 
 
-def run_while_tracing(function: Function) -> Function:
+def run_while_tracing[Function: Callable[..., Any]](function: Function) -> Function:
     """`torch.compiler.assume_constant_result`, without the seconds that importing Dynamo takes."""
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]
     return function
