@@ -36,7 +36,7 @@ def pytest_report_header():
 
 
 def pytest_configure(config):
-    config.addinivalue_line("filterwarnings", "ignore:.*torch.jit.* is deprecated")
+    config.addinivalue_line("filterwarnings", "ignore:.*torch.jit.* is (deprecated|not supported)")
     config.addinivalue_line("filterwarnings", "ignore:ComplexHalf support is experimental")
     config.addinivalue_line("markers", "large: tensors of 2^30 elements and more; needs --large")
     config.addinivalue_line("markers", "kernels: every kernel kind, quick enough for a sanitizer")
