@@ -12,6 +12,7 @@ enum {
   TINY_VARIED_RUN = 4,
   GROUPED_RUN = 256, /* up to here, groups of LARGE_GROUP bytes go one at a time: 69% for 26% */
   LARGE_GROUP = 2048,
+  MANY_ROWS = 256,
   SMALL_MOVE = 2048 /* runs up to which any table costs more than it saves */
 };
 
@@ -53,6 +54,15 @@ static tm_status copy_groups(tm_context *context, const tm_move *move, int axis)
   return TM_OK;
 }
 
+/* A pattern of rows with a table would read from every one of its entries at once. And without
+ * AVX-512, shuffles are a fifth slower than copying many like rows in two pieces. */
+static bool is_better_in_pieces(const tm_context *context, const tm_move *move,
+                                const tm_runs *runs) {
+  if (runs->pieces == 1) return false;
+  return move->tables || (tm_cpu_isa(context) != TM_ISA_AVX512 && !move->groups &&
+                          runs->axes < move->axes && move->axis[runs->axes].size >= MANY_ROWS);
+}
+
 tm_status tm_cpu_copy(tm_context *context, tm_move *move, tm_runs *runs) {
   const int64_t count = runs->rows * runs->pieces;
   const int grouped = find_large_groups(context, move);
@@ -66,8 +76,7 @@ tm_status tm_cpu_copy(tm_context *context, tm_move *move, tm_runs *runs) {
   tm_move rest;
   if (wants_table(context, move, count, TINY_RUN + 1) && tm_cut_columns(context, move, &rest))
     return tm_launch_parts(context, move, &rest);
-  /* A pattern of rows with a table would read from every one of its entries at once. */
-  const int64_t short_run = move->tables && runs->pieces > 1 ? TINY_PIECE : SHORT_RUN;
+  const int64_t short_run = is_better_in_pieces(context, move, runs) ? TINY_PIECE : SHORT_RUN;
   tm_matrix matrix;
   if (context->tuning.kernel != TM_KERNEL_TILES && wants_table(context, move, count, short_run) &&
       tm_plan_cpu_slabs(context, &matrix, move, any_table ? TM_ANY_SLAB : TM_SMALL_SLAB, &rest)) {

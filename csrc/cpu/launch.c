@@ -22,15 +22,22 @@ tm_isa tm_best_isa(void) {
   return TM_ISA_BASELINE;
 }
 
-static const tm_cpu_kernels *kernels_for(const tm_context *context) {
-#ifdef __x86_64__
+tm_isa tm_cpu_isa(const tm_context *context) {
   const tm_isa most = context->tuning.isa == TM_ISA_BEST ? TM_ISA_AVX512 : context->tuning.isa;
-  const int64_t isa = tm_min(most, tm_best_isa());
-  if (isa == TM_ISA_AVX512) return &tm_avx512_kernels;
-  if (isa == TM_ISA_AVX2) return &tm_avx2_kernels;
+  return (tm_isa)tm_min(most, tm_best_isa());
+}
+
+static const tm_cpu_kernels *kernels_for(const tm_context *context) {
+  switch (tm_cpu_isa(context)) {
+#ifdef __x86_64__
+  case TM_ISA_AVX512:
+    return &tm_avx512_kernels;
+  case TM_ISA_AVX2:
+    return &tm_avx2_kernels;
 #endif
-  (void)context;
-  return &tm_baseline_kernels;
+  default:
+    return &tm_baseline_kernels;
+  }
 }
 
 /* Sets how the job fetches its source. The hardware foresees little of a slide downwards. */

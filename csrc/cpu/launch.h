@@ -4,6 +4,9 @@
 
 #include "cpu/job.h"
 
+/* The instruction set that the call runs on. */
+tm_isa tm_cpu_isa(const tm_context *context);
+
 TM_INLINE int64_t tm_out_bytes(const tm_move *move) {
   return tm_volume(move, move->axes) * move->unit;
 }
