@@ -4,6 +4,7 @@ The tests marked `kernels` are few enough to run under a sanitizer. Their inputs
 storages exactly, so with PYTORCH_NO_CUDA_MEMORY_CACHING=1 any access past an end is caught.
 """
 
+import math
 import random
 
 import pytest
@@ -140,6 +141,24 @@ def test_narrow_elements_with_gaps_slide_by_gathering(dtype, amount):
 def test_short_rows_roll_along_with_blocks(amount, device):
     case = call.roll_(data(4001, 5, dtype=BF16), (amount, 2), (0, 1))
     check(case, device, in_place_tunings(device, SMALL_LIMITS))
+
+
+@pytest.mark.parametrize("dtype", [BF16, torch.float32, torch.float64])
+@pytest.mark.parametrize("channels", [1, 3, 15])
+@pytest.mark.parametrize(("batch", "spatial"), [(70, (19, 14)), (2, (31, 401)), (9, (9, 10, 11))])
+def test_arithmetic_on_few_channels(batch, spatial, channels, dtype, device):
+    image = floats(batch, *spatial, channels)
+    count = batch * math.prod(math.ceil(extent / 4) for extent in spatial)
+    windows = floats(count, *[4] * len(spatial), channels, dtype=dtype)
+    each_isa = [{"isa": isa} for isa in instruction_sets(device)]
+    for case in [
+        call.window_partition(image, 4, 1, dtype=torch.float16),
+        call.window_partition(stepped(image), 4, dtype=BF16),
+        call.window_merge(windows, spatial, 3, residual=image, scale=floats(batch)),
+        call.window_merge(windows, spatial, residual=stepped(image)),
+    ]:
+        ran = check(case, device, each_isa)
+        assert device == "cuda" or "slabs" in ran
 
 
 def test_a_row_too_long_to_hold_slides(device):

@@ -13,6 +13,8 @@ enum {
   GROUPED_RUN = 256, /* up to here, groups of LARGE_GROUP bytes go one at a time: 69% for 26% */
   LARGE_GROUP = 2048,
   MANY_ROWS = 256,
+  SHORT_LINE =
+      16, /* elements of arithmetic: packing was 2 to 5 times as fast at 3, and tied here */
   SMALL_MOVE = 2048 /* runs up to which any table costs more than it saves */
 };
 
@@ -28,6 +30,20 @@ static bool try_tiles(tm_context *context, tm_move *move) {
   tm_matrix matrix;
   if (forced == TM_KERNEL_SLABS || !tm_plan_cpu_tiles(&matrix, move, forced)) return false;
   tm_cpu_matrix(context, move, &matrix, TM_KERNEL_TILES);
+  return true;
+}
+
+/* Sets `status` to that of the remainder, if there is one. */
+static bool try_slabs(tm_context *context, tm_move *move, tm_slab_kind kind, tm_status *status) {
+  tm_matrix matrix;
+  tm_move rest;
+  if (context->tuning.kernel == TM_KERNEL_TILES ||
+      !tm_plan_cpu_slabs(context, &matrix, move, kind, &rest))
+    return false;
+  tm_cpu_matrix(context, move, &matrix, TM_KERNEL_SLABS);
+  if (!matrix.split) return true;
+  tm_simplify(&rest);
+  *status = tm_launch(context, &rest);
   return true;
 }
 
@@ -77,14 +93,10 @@ tm_status tm_cpu_copy(tm_context *context, tm_move *move, tm_runs *runs) {
   if (wants_table(context, move, count, TINY_RUN + 1) && tm_cut_columns(context, move, &rest))
     return tm_launch_parts(context, move, &rest);
   const int64_t short_run = is_better_in_pieces(context, move, runs) ? TINY_PIECE : SHORT_RUN;
-  tm_matrix matrix;
-  if (context->tuning.kernel != TM_KERNEL_TILES && wants_table(context, move, count, short_run) &&
-      tm_plan_cpu_slabs(context, &matrix, move, any_table ? TM_ANY_SLAB : TM_SMALL_SLAB, &rest)) {
-    tm_cpu_matrix(context, move, &matrix, TM_KERNEL_SLABS);
-    if (!matrix.split) return TM_OK;
-    tm_simplify(&rest);
-    return tm_launch(context, &rest);
-  }
+  tm_status status = TM_OK;
+  if (wants_table(context, move, count, short_run) &&
+      try_slabs(context, move, any_table ? TM_ANY_SLAB : TM_SMALL_SLAB, &status))
+    return status;
   if (tm_order_rows(move, runs->axes)) tm_plan_runs(context, runs, move);
   return tm_launch_runs(context, move, runs);
 }
@@ -95,6 +107,10 @@ tm_status tm_cpu_combine(tm_context *context, tm_move *move) {
     return TM_OK;
   tm_lines lines;
   tm_plan_lines(&lines, move, 0);
+  tm_status status = TM_OK;
+  if (wants_table(context, move, lines.rows, SHORT_LINE * move->unit) &&
+      try_slabs(context, move, TM_ANY_SLAB, &status))
+    return status;
   if (!move->data[TM_RESIDUAL]) tm_order_rows(move, lines.axes);
   tm_cpu_lines(context, move, &lines);
   return TM_OK;

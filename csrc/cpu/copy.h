@@ -104,15 +104,23 @@ TM_INLINE void copy_bytes(char *to, const char *from, int64_t bytes, bool stream
   }
 }
 
+/* Runs have between `width` and twice as many bytes, or just that many if `exact`. */
+TM_INLINE void copy_each(char *to, const char *from, step by, int64_t bytes, int64_t count,
+                         size_t width, bool exact) {
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; i++) {
+    if (exact) memcpy(to + i * by.to, from + i * by.from, width);
+    if (!exact) copy_ends(to + i * by.to, from + i * by.from, bytes, width);
+  }
+}
+
 /* Copies `count` runs of `bytes` each, at most two words. */
 static void copy_tiny(char *to, const char *from, step by, int64_t bytes, int64_t count) {
   if (bytes == tm_alignment(bytes)) {
-    FOR_UNIT(bytes,
-             for (int64_t i = 0; i < count; i++) memcpy(to + i * by.to, from + i * by.from, UNIT));
+    FOR_UNIT(bytes, copy_each(to, from, by, bytes, count, UNIT, true));
   } else {
     FOR_UNIT(1 << (31 - __builtin_clz((unsigned)bytes - 1)),
-             for (int64_t i = 0; i < count; i++)
-                 copy_ends(to + i * by.to, from + i * by.from, bytes, UNIT));
+             copy_each(to, from, by, bytes, count, UNIT, false));
   }
 }
 

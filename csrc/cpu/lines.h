@@ -309,12 +309,12 @@ static void lines_task(void *argument, int64_t begin, int64_t end) {
   end = tm_min(end * job->batch, job->lines->rows * length);
   const int64_t whole_end = tm_divide(end, &job->rows->below);
   scout ahead = {.window = job->window};
+  sheet s = {.stride = job->lines->stride, .stream = job->stream};
   for (int64_t index = begin * job->batch; index < end;) {
     const int64_t row = tm_divide(index, &job->rows->below);
-    sheet s = {.stride = job->lines->stride,
-               .row_stride = job->rows->stride,
-               .rows = 1,
-               .stream = job->stream};
+    s.row_stride = job->rows->stride;
+    s.rows = 1;
+    s.drift = 0;
     s.length = tm_min(end, (row + 1) * length) - index;
     if (s.length == length) s.rows = tm_min(whole_end - row, tm_stretch(map, job->rows, index));
     const int64_t source = tm_coords_offset(map, TM_ALL_COORDS, index);

@@ -9,6 +9,8 @@ enum {
   MIN_PATTERN = 256,    /* bytes of columns that outweigh the step to the next row */
   SMALL_PATTERN = 1536, /* twice as many gained up to 15 points, if all columns fit this */
   MIN_ROWS = 8,         /* rows that repay building the pattern */
+  PACKED_ROW = 512,     /* the same two with arithmetic, in elements and rows */
+  MIN_PACKED_ROWS = 64,
   MAX_INTERLEAVE = 16,
   SPARSE = 4,        /* times its bytes that a row in place may span */
   NEAR_BYTES = 1024, /* reading across such gaps in one pass was 1.5 times as fast as in two */
@@ -93,7 +95,7 @@ static columns choose_columns(const tm_move *move, tm_slab_kind kind, int64_t ta
   for (int i = first; i < move->axes && c.cut < 0; i++) {
     const int64_t bytes = volume_of(move, c.set) * move->unit;
     const int64_t size = move->axis[i].size;
-    if (bytes >= target && stretch >= TM_WORD) break;
+    if (bytes >= target && (stretch >= TM_WORD || move->arithmetic)) break;
     if (tm_is_plain(move, &move->axis[i]) && size * bytes > 2 * target) {
       c.share = choose_share(size, tm_min(bytes, stretch), target);
       if (c.share < size) c.cut = i;
@@ -155,7 +157,7 @@ static bool can_hold(const tm_move *move, const columns *c) {
 
 /* Columns that overflow one pattern take several passes over the source. */
 static int64_t most_columns(const tm_move *move) {
-  return tm_min(TM_PATTERN_COLS, TM_PATTERN_BYTES / move->unit);
+  return tm_min(move->arithmetic ? TM_PACKED_COLS : TM_PATTERN_COLS, TM_PATTERN_BYTES / move->unit);
 }
 
 bool tm_cut_columns(const tm_context *context, tm_move *move, tm_move *rest) {
@@ -167,16 +169,26 @@ bool tm_cut_columns(const tm_context *context, tm_move *move, tm_move *rest) {
   return false;
 }
 
-bool tm_plan_cpu_slabs(const tm_context *context, tm_matrix *matrix, tm_move *move,
-                       tm_slab_kind kind, tm_move *rest) {
-  const int64_t most = most_columns(move);
+static columns slab_columns(const tm_move *move, tm_slab_kind kind) {
+  if (move->arithmetic) {
+    const columns c = choose_columns(move, kind, PACKED_ROW * move->unit);
+    const bool repays = tm_volume(move, move->axes) / count_of(move, &c, c.set) >= MIN_PACKED_ROWS;
+    return repays ? c : choose_columns(move, kind, PACKED_ROW / 4 * move->unit);
+  }
   columns c = choose_columns(move, kind, kind == TM_LEAST_SLAB ? 1 : 2 * MIN_PATTERN);
   if (kind != TM_LEAST_SLAB && count_of(move, &c, c.set) * move->unit > SMALL_PATTERN)
     c = choose_columns(move, kind, MIN_PATTERN);
-  for (int64_t target = MIN_PATTERN / 2;
-       kind == TM_ANY_SLAB && target >= 2L * TM_WORD && count_of(move, &c, c.set) > most;
+  for (int64_t target = MIN_PATTERN / 2; kind == TM_ANY_SLAB && target >= 2L * TM_WORD &&
+                                         count_of(move, &c, c.set) > most_columns(move);
        target /= 2)
     c = choose_columns(move, kind, target);
+  return c;
+}
+
+bool tm_plan_cpu_slabs(const tm_context *context, tm_matrix *matrix, tm_move *move,
+                       tm_slab_kind kind, tm_move *rest) {
+  const int64_t most = most_columns(move);
+  columns c = slab_columns(move, kind);
   const int64_t count = count_of(move, &c, c.set);
   if (!c.set || (kind != TM_ANY_SLAB && count > most)) return false;
   if (kind >= TM_HELD_SLAB && !can_hold(move, &c)) return false;

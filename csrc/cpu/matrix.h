@@ -8,8 +8,9 @@
 enum {
   TM_PATTERN_COLS = 2048, /* the most columns, and bytes of output, in one table of shuffles */
   TM_PATTERN_BYTES = 4096,
-  TM_HELD_BYTES = 8192, /* of rows that are copied at once, to be moved in place */
-  TM_TILE_SIDE = 512    /* the most rows or columns in a tile */
+  TM_PACKED_COLS = 1024, /* the most with arithmetic */
+  TM_HELD_BYTES = 8192,  /* of rows that are copied at once, to be moved in place */
+  TM_TILE_SIDE = 512     /* the most rows or columns in a tile */
 };
 
 typedef struct {

@@ -2,6 +2,7 @@
 #ifndef TM_CPU_SLABS_H
 #define TM_CPU_SLABS_H
 
+#include "cpu/packed.h"
 #include "cpu/pattern.h"
 #include "cpu/scout.h"
 
@@ -168,8 +169,11 @@ static void hold_rows(char *held, const pattern *p, const tm_map *map, const bat
 }
 
 /* In place the rows are read from a copy. */
-static void replay_range(const pattern *p, const tm_cpu_job *job, int64_t row, int64_t last) {
+static void shuffle_range(const tm_cpu_job *job, int64_t first_col, tm_range rows) {
   const tm_map *map = job->map;
+  pattern built;
+  const pattern *p = &built;
+  build_pattern(&built, job, first_col);
   const bool in_place = job->matrix->in_place;
   const int64_t pitch = tm_round_up(p->span + 1, CACHE_LINE);
   const int64_t most =
@@ -185,9 +189,9 @@ static void replay_range(const pattern *p, const tm_cpu_job *job, int64_t row, i
   b.from = in_place ? held : map->data[TM_SOURCE];
   b.end = in_place ? held + sizeof held : map->source_end;
   b.at = in_place ? held_at : b.source;
-  for (; row < last; row += most) {
+  for (int64_t row = rows.begin; row < rows.end; row += most) {
     int64_t *tables[TM_OPERANDS] = {b.out, b.source, map->data[TM_FILLER] ? b.filler : NULL};
-    const int64_t known = tm_min(last - row, most + b.ahead);
+    const int64_t known = tm_min(rows.end - row, most + b.ahead);
     b.count = tm_min(known, most);
     tm_walk_offsets(map, job->rows, ~job->matrix->col_coords, row, known, tables);
     for (int64_t i = known; i < b.count + b.ahead; i++) b.out[i] = b.source[i] = b.filler[i] = 0;
@@ -200,12 +204,12 @@ static void replay_range(const pattern *p, const tm_cpu_job *job, int64_t row, i
 static void slabs_task(void *argument, int64_t begin, int64_t end) {
   const tm_cpu_job *job = argument;
   const int64_t row_blocks = tm_ceil_div(job->matrix->rows, job->matrix->row_block);
-  pattern p;
   for (int64_t block = begin / row_blocks; block * row_blocks < end; block++) {
-    build_pattern(&p, job, block * job->matrix->col_block);
     const int64_t last = tm_min(end - block * row_blocks, row_blocks) * job->matrix->row_block;
-    replay_range(&p, job, tm_max(0, begin - block * row_blocks) * job->matrix->row_block,
-                 tm_min(job->matrix->rows, last));
+    const tm_range rows = {tm_max(0, begin - block * row_blocks) * job->matrix->row_block,
+                           tm_min(job->matrix->rows, last)};
+    (job->matrix->arithmetic ? combine_range : shuffle_range)(job, block * job->matrix->col_block,
+                                                              rows);
   }
   if (job->stream) finish_streaming();
 }
