@@ -2,7 +2,6 @@
 
 enum {
   CPU_PIECE = 512, /* bundles; the second tap is still in cache when the next frame reads it */
-  LONG_CPU_PIECE = 8192, /* of a longer line: up to 20 points from fewer jumps */
   GPU_THREADS = 128,
   SPELL = 4, /* frames; half as many in fp32 words, where longer ones lost up to 15 points */
   FULL_GPU = 1 << 18, /* threads that spells must leave */
@@ -48,9 +47,9 @@ static int64_t plan_blocks(const tm_context *context, tm_taps *taps, int64_t bun
   return taps->turns;
 }
 
-static int64_t cpu_piece(const tm_context *context, const tm_lines *lines) {
-  if (context->tuning.chunk_bytes > 0) return tm_ceil_div(context->tuning.chunk_bytes, TM_WORD);
-  return lines->bundles.size > CPU_PIECE ? LONG_CPU_PIECE : CPU_PIECE;
+static int64_t cpu_piece(const tm_context *context) {
+  const int64_t tuned = context->tuning.chunk_bytes;
+  return tuned > 0 ? tm_ceil_div(tuned, TM_WORD) : CPU_PIECE;
 }
 
 tm_status tm_run_interlace(tm_context *context, tm_move *move, tm_taps *taps, bool empty) {
@@ -65,7 +64,7 @@ tm_status tm_run_interlace(tm_context *context, tm_move *move, tm_taps *taps, bo
   const bool gpu = context->device == TM_CUDA;
   const int64_t bundles = taps->lines.rows * taps->lines.bundles.size;
   taps->parts = 1;
-  taps->piece = gpu ? plan_blocks(context, taps, bundles) : cpu_piece(context, &taps->lines);
+  taps->piece = gpu ? plan_blocks(context, taps, bundles) : cpu_piece(context);
   const int64_t frames = empty ? 0 : taps->clips * taps->groups.size * taps->frames.size;
   if (taps->backward && frames > 0) {
     const int64_t most = tm_max(1, MAX_JOBS / frames / taps->parts);

@@ -1,179 +1,10 @@
-/* The two-tap kernel of temporal_interlace. */
+/* The kernel of temporal_interlace: the order in which sheets are blended and fetched. */
 #ifndef TM_CPU_INTERLACE_H
 #define TM_CPU_INTERLACE_H
 
-#include "cpu/lines.h"
+#include "cpu/blend.h"
 
 enum { GROUP_BATCH = 8 };
-
-typedef struct {
-  char *out;
-  const char *tap[2], *saved;     /* NULL where missing */
-  int64_t tap_ahead, saved_ahead; /* to what is fetched meanwhile */
-  bool stream;
-  floats vector_sum[2];
-  double sum[2];
-} blend;
-
-static void blend_scalars(const tm_map *map, const tm_job *job, blend *b, const int64_t *stride,
-                          int64_t length) {
-  for (int64_t i = 0; i < length; i++) {
-    const char *tap[2];
-    for (int k = 0; k < 2; k++) tap[k] = b->tap[k] ? b->tap[k] + i * stride[TM_SOURCE] : NULL;
-    tm_blend(map, job, b->out + i * stride[TM_OUT], tap,
-             b->saved ? b->saved + i * stride[TM_SAVED] : NULL, b->sum);
-  }
-}
-
-/* Loads `count` vectors, or the first `part` bytes of one unless that is 0. */
-TM_INLINE void load_tap(floats *values, int count, const term *t, int64_t at, int64_t part) {
-  if (!t->at) {
-    for (int v = 0; v < count; v++) values[v] = (floats){0};
-  } else if (part) {
-    prefetch(t->at, t->ahead);
-    const vector bytes = load_masked(t->at, first_bytes(part));
-    *values = load_floats((const char *)&bytes, t->dtype);
-  } else {
-    load_vectors(values, count, t, at, t->dtype, true);
-  }
-}
-
-/* The lines of one row. */
-typedef struct {
-  term tap[2], saved;
-  char *out;
-  float factor[2], gain;
-  floats sum[2];
-} frame_row;
-
-/* Blends `count` vectors from element `at` on. Only the lanes in `counted` add to the sums. */
-TM_INLINE void blend_step(frame_row *r, int64_t at, int count, int64_t part, float_bits counted,
-                          bool stream) {
-  const tm_dtype dtype = r->saved.dtype;
-  floats tap[2][UNROLL];
-  floats values[UNROLL];
-  load_tap(tap[0], count, &r->tap[0], at, part);
-  load_tap(tap[1], count, &r->tap[1], at, part);
-  for (int v = 0; v < count; v++)
-    values[v] = r->gain * (r->factor[0] * tap[0][v] + r->factor[1] * tap[1][v]);
-  vector bytes = {0};
-  store_values(part ? (char *)&bytes : r->out, dtype, values, count, at, !part && stream);
-  if (part) store_masked(r->out, bytes, first_bytes(part));
-  if (!r->saved.at) return;
-  load_tap(values, count, &r->saved, at, part);
-  for (int k = 0; k < 2; k++) {
-    floats products = tap[k][0] * values[0];
-    for (int v = 1; v < count; v++) products += tap[k][v] * values[v];
-    r->sum[k] += (floats)((float_bits)products & counted);
-  }
-}
-
-/* Blends `rows` contiguous lines, which are shorter than a vector if and only if `part` has their
- * bytes. The last vector of a line overlaps its neighbour, so only its new lanes count in the sums.
- */
-TM_INLINE void blend_vectors(tm_dtype dtype, const tm_job *job, blend *b, int64_t length,
-                             int64_t rows, const int64_t *row_stride, int64_t part) {
-  frame_row r = {
-      {make_term(b->tap[0], dtype, 1, b->tap_ahead), make_term(b->tap[1], dtype, 1, b->tap_ahead)},
-      make_term(b->saved, dtype, 1, b->saved_ahead),
-      b->out,
-      {(float)job->factor[0], (float)job->factor[1]},
-      (float)job->gain,
-      {b->vector_sum[0], b->vector_sum[1]}};
-  const bool stream = b->stream;
-  const float_bits all = ~(float_bits){0};
-  float_bits fresh;
-  for (int lane = 0; lane < LANES; lane++) fresh[lane] = -(lane >= (int)(-length & (LANES - 1)));
-  for (int64_t row = 1;; row++) {
-    if (part) {
-      blend_step(&r, 0, 1, part, all, false);
-    } else {
-      int64_t at = 0;
-      for (; at + (int64_t)UNROLL * LANES <= length; at += (int64_t)UNROLL * LANES)
-        blend_step(&r, at, UNROLL, 0, all, stream);
-      for (; at + LANES <= length; at += LANES) blend_step(&r, at, 1, 0, all, stream);
-      if (at < length) blend_step(&r, length - LANES, 1, 0, fresh, false);
-    }
-    if (row == rows) break;
-    r.out += row_stride[TM_OUT];
-    for (int k = 0; k < 2; k++)
-      if (r.tap[k].at) r.tap[k].at += row_stride[TM_SOURCE];
-    if (r.saved.at) r.saved.at += row_stride[TM_SAVED];
-  }
-  for (int k = 0; k < 2; k++) b->vector_sum[k] = r.sum[k];
-}
-
-TM_INLINE void blend_typed(tm_dtype dtype, const tm_job *job, blend *b, int64_t length,
-                           int64_t rows, const int64_t *row_stride) {
-  if (HAS_MASKS && length > 0 && length < LANES) {
-    blend_vectors(dtype, job, b, length, rows, row_stride, length * tm_dtype_size(dtype));
-  } else {
-    blend_vectors(dtype, job, b, length, rows, row_stride, 0);
-  }
-}
-
-static void blend_lines(const tm_map *map, const tm_job *job, blend *b, int64_t length,
-                        int64_t rows, const int64_t *row_stride) {
-  const tm_dtype dtype = map->dtype[TM_OUT];
-  if (dtype == TM_FLOAT32) blend_typed(TM_FLOAT32, job, b, length, rows, row_stride);
-  if (dtype == TM_BFLOAT16) blend_typed(TM_BFLOAT16, job, b, length, rows, row_stride);
-  if (dtype == TM_FLOAT16) blend_typed(TM_FLOAT16, job, b, length, rows, row_stride);
-}
-
-/* Points `b` at element `first` of a row of the sheet. */
-TM_INLINE void aim(blend *b, const tm_job *job, const sheet *s, int64_t row, int64_t first) {
-  char *at[TM_SAVED + 1];
-  for (int i = 0; i <= TM_SAVED; i++)
-    at[i] = s->first.at[i] ? s->first.at[i] + row * s->row_stride[i] + first * s->stride[i] : NULL;
-  b->out = at[TM_OUT] + job->out;
-  b->saved = at[TM_SAVED] ? at[TM_SAVED] + job->saved : NULL;
-  for (int k = 0; k < 2; k++) b->tap[k] = job->tap[k] < 0 ? NULL : at[TM_SOURCE] + job->tap[k];
-}
-
-/* Blends short or strided lines as one, which zeros pad to whole vectors. */
-static void blend_staged(const tm_map *map, const tm_job *job, blend *b, const sheet *s,
-                         int64_t length, int64_t rows) {
-  _Alignas(CACHE_LINE) char stage[4][STAGE * sizeof(float) + TM_VECTOR];
-  const char **inputs[] = {&b->tap[0], &b->tap[1], &b->saved};
-  for (int k = 0; k < 3; k++) {
-    if (!*inputs[k]) continue;
-    stage_operand(stage[k], (char *)*inputs[k], s, k < 2 ? TM_SOURCE : TM_SAVED, map->unit, length,
-                  rows);
-    memset(stage[k] + length * rows * map->unit, 0, TM_VECTOR);
-    *inputs[k] = stage[k];
-  }
-  char *out = b->out;
-  b->out = stage[3];
-  blend_lines(map, job, b, tm_round_up(length * rows, LANES), 1, s->row_stride);
-  stage_operand(stage[3], out, s, TM_OUT, map->unit, length, rows);
-}
-
-static void blend_sheet(const tm_map *map, const tm_job *job, blend *b, const sheet *s) {
-  const bool contiguous = s->stride[TM_OUT] == map->unit && s->stride[TM_SOURCE] == map->unit &&
-                          (!s->first.at[TM_SAVED] || s->stride[TM_SAVED] == map->unit);
-  /* Masked stores that overlap each other were a third as fast as staging. */
-  const int64_t shortest = !HAS_MASKS ? LANES : s->rows > 1 ? LANES / 2 : 1;
-  if (map->dtype[TM_OUT] == TM_FLOAT64) {
-    for (int64_t row = 0; row < s->rows; row++) {
-      aim(b, job, s, row, 0);
-      blend_scalars(map, job, b, s->stride, s->length);
-    }
-  } else if (contiguous && s->length >= shortest) {
-    aim(b, job, s, 0, 0);
-    const int64_t bits = tm_address(b->out) | s->length * map->unit | s->row_stride[TM_OUT];
-    b->stream = s->stream && LANES * map->unit >= TM_WORD && bits % CACHE_LINE == 0;
-    blend_lines(map, job, b, s->length, s->rows, s->row_stride);
-  } else {
-    const int64_t batch = tm_max(1, STAGE / s->length);
-    for (int64_t row = 0; row < s->rows; row += batch) {
-      for (int64_t first = 0; first < s->length; first += STAGE) {
-        aim(b, job, s, row, first);
-        blend_staged(map, job, b, s, tm_min(STAGE, s->length - first),
-                     tm_min(batch, s->rows - row));
-      }
-    }
-  }
-}
 
 /* The lines of a piece from `bundle` on, as far as they are evenly spaced. Advances `bundle`. */
 TM_INLINE sheet next_sheet(const tm_cpu_job *job, int64_t *bundle, int64_t end) {
@@ -196,40 +27,82 @@ TM_INLINE sheet next_sheet(const tm_cpu_job *job, int64_t *bundle, int64_t end) 
   return s;
 }
 
-/* Takes a piece of some neighbouring groups through all frames. Long lines are fetched along
- * themselves, and short ones during an earlier frame. The groups may share cache lines, so they
- * take turns within a frame. */
+/* A sheet of some neighbouring groups, which goes through all frames before the next one does. */
+typedef struct {
+  sheet sheet;
+  int64_t next[2]; /* the address of that one, in the source and the saved input */
+  int64_t clip;
+  tm_range groups;
+  int64_t lead[GROUP_BATCH], most_lead; /* frames from the output to its later tap */
+  int64_t later;                        /* frames that the fetches are further ahead */
+} passage;
+
+/* Aims at a later frame, which may be one of the next sheet's first. Where groups fill each row,
+ * they take equal shares of one frame, so that memory is read in order. */
+static void aim_ahead(blend *b, const tm_taps *taps, const passage *p, int64_t t, int64_t group) {
+  const sheet *s = &p->sheet;
+  const int64_t i = group - p->groups.begin;
+  for (int k = 0; k <= taps->backward; k++) {
+    const int operand = TM_SOURCE + k;
+    const int64_t bytes = s->length * s->stride[operand];
+    const bool shared = s->row_stride[operand] == (p->groups.end - p->groups.begin) * bytes;
+    const int64_t frame = t + p->later + (k ? 0 : shared ? p->most_lead : p->lead[i]);
+    const bool wraps = frame >= taps->frames.size;
+    b->fetch[k] = (wraps ? p->next[k] : tm_address(s->first.at[operand])) +
+                  tm_dot3(taps->stride[operand], p->clip, frame - wraps * taps->frames.size,
+                          shared ? p->groups.begin : group) +
+                  shared * i * s->rows * bytes;
+    b->fetch_stride[k] = shared ? bytes : s->row_stride[operand];
+  }
+}
+
+/* Finds the sheet that starts at `bundle`, or else the next clip's first. */
+static void find_next(passage *p, const tm_cpu_job *job, int64_t bundle) {
+  const tm_lines *lines = &job->taps->lines;
+  const int64_t row = tm_divide(bundle, &lines->bundles);
+  const int64_t along = tm_min((bundle - row * lines->bundles.size) * TM_BUNDLE, lines->length);
+  const int64_t index = row * lines->length + along;
+  for (int k = 0; k <= job->taps->backward; k++) {
+    const int operand = TM_SOURCE + k;
+    p->next[k] = tm_address(job->map->data[operand]) +
+                 (index < lines->rows * lines->length
+                      ? tm_evaluate(job->map, job->map->offset[operand], index)
+                      : job->taps->stride[operand][0]);
+  }
+}
+
+/* Takes a piece of some neighbouring groups through all frames. The groups may share cache lines,
+ * so they take turns within a frame. */
 static void blend_piece(const tm_cpu_job *cpu_job, int64_t n, tm_range groups, int64_t piece) {
   const tm_map *map = cpu_job->map;
   const tm_taps *taps = cpu_job->taps;
   const int64_t frames = taps->frames.size;
   tm_split splits[GROUP_BATCH];
   double *products[GROUP_BATCH] = {NULL};
+  passage p = {.clip = n, .groups = groups};
   for (int64_t g = groups.begin; g < groups.end; g++) {
-    splits[g - groups.begin] = tm_split_offset(map, taps, n, g);
+    const int64_t i = g - groups.begin;
+    splits[i] = tm_split_offset(map, taps, n, g);
+    p.lead[i] = tm_max(0, tm_tap_frame(taps->backward, &splits[i], 0, taps->backward));
+    p.most_lead = tm_max(p.most_lead, p.lead[i]);
     if (!taps->backward) continue;
     const int64_t first_job = ((n * taps->groups.size + g) * taps->pieces.size + piece) * frames;
-    products[g - groups.begin] =
-        memset(taps->products + 2 * first_job, 0, 2 * (size_t)frames * sizeof(double));
+    products[i] = memset(taps->products + 2 * first_job, 0, 2 * (size_t)frames * sizeof(double));
   }
   const tm_job whole = tm_job_of(taps, *splits, n, 0, groups.begin, piece);
+  blend b = {0};
   for (int64_t bundle = whole.begin; bundle < whole.end;) {
-    const sheet s = next_sheet(cpu_job, &bundle, whole.end);
-    if (s.length <= 0) continue;
-    const int64_t later =
-        tm_ceil_div(TM_AHEAD_BYTES, s.length * s.rows * map->unit * (groups.end - groups.begin));
+    p.sheet = next_sheet(cpu_job, &bundle, whole.end);
+    const int64_t bytes = p.sheet.length * p.sheet.rows * map->unit * (groups.end - groups.begin);
+    if (bytes <= 0) continue;
+    p.later = tm_ceil_div(TM_AHEAD_BYTES, bytes);
+    find_next(&p, cpu_job, bundle);
     for (int64_t t = 0; t < frames; t++) {
       for (int64_t i = 0; i < groups.end - groups.begin; i++) {
         const tm_job job = tm_job_of(taps, splits[i], n, t, groups.begin + i, piece);
-        blend b = {.tap_ahead = later * taps->stride[TM_SOURCE][1],
-                   .saved_ahead = later * taps->stride[TM_SAVED][1]};
-        if (s.length * map->unit >= 2L * TM_AHEAD_BYTES)
-          b.tap_ahead = b.saved_ahead = TM_AHEAD_BYTES;
-        blend_sheet(map, &job, &b, &s);
-        for (int k = 0; products[i] && k < 2; k++) {
-          for (int lane = 0; lane < LANES; lane++) b.sum[k] += b.vector_sum[k][lane];
-          products[i][2 * t + k] += b.sum[k];
-        }
+        aim_ahead(&b, taps, &p, t, groups.begin + i);
+        blend_sheet(map, &job, &b, &p.sheet);
+        if (products[i]) collect_sums(&b, products[i] + 2 * t);
       }
     }
   }
