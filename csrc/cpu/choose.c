@@ -15,7 +15,8 @@ enum {
   MANY_ROWS = 256,
   SHORT_LINE =
       16, /* elements of arithmetic: packing was 2 to 5 times as fast at 3, and tied here */
-  SMALL_MOVE = 2048 /* runs up to which any table costs more than it saves */
+  SMALL_MOVE = 2048, /* runs up to which a table costs more than it saves, */
+  TINY_MOVE = 256    /* unless it is that of a tile, and they are single elements */
 };
 
 /* Whether `count` runs are many, and shorter on average than `bytes`. */
@@ -88,7 +89,8 @@ tm_status tm_cpu_copy(tm_context *context, tm_move *move, tm_runs *runs) {
                        : runs->pieces > 1           ? TINY_PIECE
                                                     : TINY_RUN;
   const bool any_table = wants_table(context, move, count, tiny);
-  if (any_table && try_tiles(context, move)) return TM_OK;
+  const bool elements = !context->tuning.kernel && runs->line == 1 && count > TINY_MOVE;
+  if ((any_table || elements) && try_tiles(context, move)) return TM_OK;
   tm_move rest;
   if (wants_table(context, move, count, TINY_RUN + 1) && tm_cut_columns(context, move, &rest))
     return tm_launch_parts(context, move, &rest);

@@ -18,6 +18,9 @@ enum {
   /* Wide elements from fewer source lines than this gave 50-110% in slabs and 20-40% in tiles. */
   WIDE_UNIT = 8,
   MANY_STREAMS = 32,
+  /* So few repay no pattern: squares that hold this many were a fifth faster. */
+  FEW_ELEMENTS = 4096,
+  PARTIAL_SQUARE = 24,
   TILE_BYTES = 64 << 10, /* 32 to 128 KiB were within 2 points */
   /* The contiguous source of a tile's column. Long ones gained 18 points where rows are many whole
    * cache lines. Other rows, and arithmetic, gained up to 25 from being less cut up instead. */
@@ -212,6 +215,22 @@ static int64_t tile_side(const tm_matrix *matrix, int64_t count, int64_t other) 
   return even_block(count, most, square);
 }
 
+/* `reach` is the contiguous bytes of the source, and `width` the columns. */
+static bool suits_tiles(const tm_move *move, int64_t reach, int64_t width) {
+  const int unit = tm_source_unit(move);
+  const int64_t side = CACHE_LINE / unit;
+  if (tm_volume(move, move->axes) < FEW_ELEMENTS &&
+      tm_min(reach / unit, side) * tm_min(width, side) >= PARTIAL_SQUARE)
+    return true;
+  if (reach < TM_WORD || width * unit < TM_WORD) return false;
+  if (move->arithmetic) return true;
+  if (unit < TM_WORD && (tm_min(reach / unit, width) <= FEW_STREAMS || width * unit == TM_WORD))
+    return false;
+  /* Wide elements need no shuffles, so only the cache makes a tile worth its staging. */
+  return unit < WIDE_UNIT ||
+         (width >= MANY_STREAMS && tm_source_stride(move, move->axis) >= 2L * CACHE_LINE);
+}
+
 /* The axes that would be a tile's columns, if any. */
 static tm_axis_set tile_columns(const tm_move *move, bool forced) {
   const int unit = tm_source_unit(move);
@@ -237,15 +256,7 @@ static tm_axis_set tile_columns(const tm_move *move, bool forced) {
     width *= move->axis[i].size;
   }
   if (!cols || (move->arithmetic && !tm_is_plain(move, move->axis))) return 0;
-  if (!forced && (reach < TM_WORD || width * unit < TM_WORD)) return 0;
-  if (!forced && !move->arithmetic && unit < TM_WORD &&
-      (tm_min(reach / unit, width) <= FEW_STREAMS || width * unit == TM_WORD))
-    return 0;
-  /* Wide elements need no shuffles, so only the cache makes a tile worth its staging. */
-  if (!forced && !move->arithmetic && unit >= WIDE_UNIT &&
-      (width < MANY_STREAMS || tm_source_stride(move, move->axis) < 2L * CACHE_LINE))
-    return 0;
-  return cols;
+  return forced || suits_tiles(move, reach, width) ? cols : 0;
 }
 
 bool tm_plan_cpu_tiles(tm_matrix *matrix, tm_move *move, bool forced) {
