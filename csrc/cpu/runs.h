@@ -8,10 +8,9 @@
 #include "cpu/tape.h"
 
 enum {
-  LIBRARY_RUN = 32 << 10,   /* from here memcpy gained 4 points, unless the output is streamed */
-  LIBRARY_PART = 256 << 10, /* it was a fifth slower on many megabytes at once */
-  PART_BYTES = 1024,        /* of a long run in one errand; 512 gave the same */
-  BATCH_BYTES = 2048 /* of short rows in one errand: 8 points over 1024 where they have groups */
+  LONG_ROW = 32 << 10, /* from here, pieces go in the order of their source */
+  PART_BYTES = 1024,   /* of a long run in one errand; 512 gave the same */
+  BATCH_BYTES = 2048   /* of short rows in one errand: 8 points over 1024 where they have groups */
 };
 
 _Static_assert(PART_BYTES + CACHE_LINE <= FILL_BYTES, "a filled errand copies from one fill_block");
@@ -59,14 +58,10 @@ TM_INLINE void run_behind_scout(scout *s, const errand *e) {
   copy_strided(e->to, e->from, e->by, e->bytes, e->count, e->flags & STREAM);
 }
 
-/* Queues a run in parts that end on the output's cache lines. */
+/* Queues a run in parts that end on the output's cache lines. memcpy is no substitute: on AMD it
+ * is nine times as slow where the output lies 1 to 31 bytes further into its page than the source.
+ */
 TM_INLINE void queue_run(mover *m, errand e, int64_t bytes, bool filled) {
-  if (bytes >= LIBRARY_RUN && e.count == 1 && !filled && !m->job->stream &&
-      m->job->runs->order == TM_COPY) {
-    for (int64_t done = 0; done < bytes; done += LIBRARY_PART)
-      memcpy(e.to + done, e.from + done, (size_t)tm_min(LIBRARY_PART, bytes - done));
-    return;
-  }
   for (int64_t done = 0; done < bytes; done += e.bytes) {
     const int64_t part = PART_BYTES + (-tm_address(e.to) & (CACHE_LINE - 1));
     e.bytes = (int)tm_min(bytes - done, part);
@@ -90,7 +85,7 @@ static void copy_rows(mover *m, route way, run *pieces, int piece_count, int64_t
   count = join_touching(pieces, piece_count, count, by);
   const int64_t room = tm_clamp((int64_t)piece_count * PART_BYTES, BATCH_BYTES, TM_AHEAD_BYTES);
   const int64_t batch = count > 1 && bytes < room ? room / bytes : 1;
-  const bool scouted = m->scout.window && bytes < LIBRARY_RUN;
+  const bool scouted = m->scout.window && bytes < LONG_ROW;
   if (!m->job->cached && !scouted) sort_by_source(pieces, piece_count);
   for (int64_t first = 0; first < count; first += batch) {
     for (const run *r = pieces; r < pieces + piece_count; r++) {
