@@ -201,6 +201,14 @@ def test_short_rows_with_shifts_of_their_own(op, length, dtype, device):
     check(getattr(call, op)(x, table(amounts), 1, *fill), device, every_kernel(device) + each_isa)
 
 
+@pytest.mark.parametrize("op", ["roll", "shift"])
+@pytest.mark.parametrize("channels", [1, 5, 40])
+def test_shifts_for_each_sample_of_a_time_major_batch(op, channels, device):
+    amounts = table(list(range(-150, 151)))
+    x = data(301, 97, channels).but(strides=(channels, 301 * channels, 1))
+    check(getattr(call, op)(x, amounts, 1), device, [{}, {"chunk_bytes": 256}])
+
+
 @pytest.mark.parametrize("margins", [(0, 2), (2, 0), (1, 2)])
 @pytest.mark.parametrize("block", [2, 3])
 def test_long_rows_of_blocks_with_margins(block, margins, device):

@@ -11,6 +11,7 @@ enum {
   MIN_ROWS = 8,         /* rows that repay building the pattern */
   PACKED_ROW = 512,     /* the same two with arithmetic, in elements and rows */
   MIN_PACKED_ROWS = 64,
+  LEAST_PIECE = 8 << 10, /* that is read in order: 1 KiB lost a third on some shapes */
   MAX_INTERLEAVE = 16,
   SPARSE = 4,        /* times its bytes that a row in place may span */
   NEAR_BYTES = 1024, /* reading across such gaps in one pass was 1.5 times as fast as in two */
@@ -113,7 +114,7 @@ static columns choose_columns(const tm_move *move, tm_slab_kind kind, int64_t ta
 
 /* Starts the plan of a move whose columns are the axes in `cols`. */
 static void start_plan(tm_matrix *matrix, tm_move *move, tm_axis_set cols) {
-  *matrix = (tm_matrix){.col_axes = tm_order_axes(move, cols),
+  *matrix = (tm_matrix){.col_axes = tm_order_axes(move, cols, LEAST_PIECE),
                         .unit = tm_source_unit(move),
                         .arithmetic = move->arithmetic};
   matrix->cols = tm_volume(move, matrix->col_axes);

@@ -5,7 +5,8 @@
 enum {
   MAX_WINDOW = 256 << 10, /* a scout may be twice as far ahead, within the second cache */
   LONG_PIECE = 32 << 10,  /* of the source, after which a gap or a jump hardly matters */
-  LEAST_PIECE = 8 << 10,  /* 1 KiB lost a third on some shapes */
+  LONG_ROW = 512,         /* bytes that repay finding a row's own shift */
+  FEW_SHIFTS = 64,        /* that the run kernel finds once for many steps */
   SHORT_AXIS = 4          /* 8 made 64 streams of some moves, at half the speed */
 };
 
@@ -46,7 +47,7 @@ int64_t tm_source_window(const tm_move *move) {
   return sparse || window > MAX_WINDOW ? 0 : window;
 }
 
-int tm_order_axes(tm_move *move, tm_axis_set first) {
+int tm_order_axes(tm_move *move, tm_axis_set first, int64_t piece) {
   int order[TM_AXIS_ROOM];
   tm_source_order(move, order);
   tm_axis old[TM_AXIS_ROOM];
@@ -57,10 +58,10 @@ int tm_order_axes(tm_move *move, tm_axis_set first) {
   const int count = (int)(next - move->axis);
   for (int place = 0; place < move->axes; place++)
     if (!tm_has_axis(first, order[place])) *next++ = old[order[place]];
-  /* Short axes that interleave in the output come as soon as the source's pieces are long enough.
+  /* Short axes that interleave in the output come early.
    * Their stores then meet in one thread's cache: threads that took turns on rows got a third. */
   int place = count;
-  while (place < move->axes && tm_volume(move, place) * move->unit < LEAST_PIECE &&
+  while (place < move->axes && tm_volume(move, place) * move->unit < piece &&
          tm_volume(move, place + 1) * move->unit <= MAX_WINDOW / 2)
     place++;
   for (int i = place; i < move->axes; i++)
@@ -69,7 +70,23 @@ int tm_order_axes(tm_move *move, tm_axis_set first) {
   return count;
 }
 
+/* Where neighbouring rows each have their own shift along an axis further out, walks that axis
+ * first, since its steps are even: 3 to 18 times as fast. */
+static bool lead_with_shifted_axis(tm_move *move, int row_axes) {
+  if (row_axes == move->axes || tm_volume(move, row_axes) * move->unit >= LONG_ROW ||
+      move->axis[row_axes].size <= FEW_SHIFTS || move->axis[row_axes].coord != TM_PLAIN)
+    return false;
+  const unsigned coords = tm_affected(move, &move->axis[row_axes]);
+  for (int i = row_axes + 1; i < move->axes; i++) {
+    if (move->axis[i].coord == TM_PLAIN || !(coords >> move->axis[i].coord & 1)) continue;
+    tm_place_axis(move, i, row_axes);
+    return true;
+  }
+  return false;
+}
+
 bool tm_order_rows(tm_move *move, int row_axes) {
+  if (move->tables && lead_with_shifted_axis(move, row_axes)) return true;
   int order[TM_AXIS_ROOM];
   tm_source_order(move, order);
   int kept = row_axes;
@@ -80,6 +97,6 @@ bool tm_order_rows(tm_move *move, int row_axes) {
   if (tm_volume(move, kept) * move->unit < CACHE_LINE &&
       next->size * next->stride[TM_OUT] > LONG_PIECE)
     return false;
-  tm_order_axes(move, ((tm_axis_set)1 << kept) - 1);
+  tm_order_axes(move, ((tm_axis_set)1 << kept) - 1, 0);
   return true;
 }

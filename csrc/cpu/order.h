@@ -15,8 +15,9 @@ TM_INLINE bool tm_has_axis(tm_axis_set set, int axis) { return set >> axis & 1; 
  * it has no such window that fits a cache. */
 int64_t tm_source_window(const tm_move *move);
 
-/* Puts the axes in `first` first, and returns their number. The others follow the source. */
-int tm_order_axes(tm_move *move, tm_axis_set first);
+/* Puts the axes in `first` first, and returns their number. The others follow the source,
+ * but for short ones that interleave in the output, which come after `piece` bytes. */
+int tm_order_axes(tm_move *move, tm_axis_set first, int64_t piece);
 
 /* The same for the axes outside a row, unless stores of less than a cache line would then scatter
  * widely. Returns whether any moved. */
