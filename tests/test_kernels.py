@@ -37,6 +37,9 @@ FITTING = {
     "slabs-small-planes": call.roll(data(16, 256, 7, 7, dtype=BF16), (3, 3), (2, 3)),
     "slabs-interleave": call.pixel_shuffle(data(2, 32, 64, 64, dtype=BF16), 2),
     "tiles-transposition": call.spatial2seqlen(data(2, 160, 32, 32, dtype=BF16)),
+    "slabs-blocks-far-apart": call.batch_to_space(
+        data(16, 14, 14, 32).but(strides=(6272, 14, 1, 196)), 2, ((0, 0), (1, 1))
+    ),
     "tiles-small-blocks": call.pixel_unshuffle(data(1, 3, 32, 32, dtype=U8), 4),
     "tiles-residual": call.seqlen2spatial(floats(2, 900, 100), floats(100), floats(2, 100, 30, 30)),
     "hold-rows": call.roll_(data(128, 1024), 37, -1),

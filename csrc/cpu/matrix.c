@@ -216,13 +216,16 @@ static int64_t tile_side(const tm_matrix *matrix, int64_t count, int64_t other) 
   return even_block(count, most, square);
 }
 
-/* `reach` is the contiguous bytes of the source, and `width` the columns. */
-static bool suits_tiles(const tm_move *move, int64_t reach, int64_t width) {
+/* `down` is the source's innermost axis, `reach` its contiguous bytes, and `width` the columns. */
+static bool suits_tiles(const tm_move *move, const tm_axis *down, int64_t reach, int64_t width) {
   const int unit = tm_source_unit(move);
   const int64_t side = CACHE_LINE / unit;
   if (tm_volume(move, move->axes) < FEW_ELEMENTS &&
       tm_min(reach / unit, side) * tm_min(width, side) >= PARTIAL_SQUARE)
     return true;
+  tm_part steps[TM_AXIS_ROOM];
+  tm_list_steps(move, down, steps);
+  if (steps->stride > tm_source_stride(move, down)) return false; /* neighbours are rows apart */
   if (reach < TM_WORD || width * unit < TM_WORD) return false;
   if (move->arithmetic) return true;
   if (unit < TM_WORD && (tm_min(reach / unit, width) <= FEW_STREAMS || width * unit == TM_WORD))
@@ -257,7 +260,7 @@ static tm_axis_set tile_columns(const tm_move *move, bool forced) {
     width *= move->axis[i].size;
   }
   if (!cols || (move->arithmetic && !tm_is_plain(move, move->axis))) return 0;
-  return forced || suits_tiles(move, reach, width) ? cols : 0;
+  return forced || suits_tiles(move, &move->axis[order[0]], reach, width) ? cols : 0;
 }
 
 bool tm_plan_cpu_tiles(tm_matrix *matrix, tm_move *move, bool forced) {

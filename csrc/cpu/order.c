@@ -61,6 +61,8 @@ int tm_order_axes(tm_move *move, tm_axis_set first, int64_t piece) {
   /* Short axes that interleave in the output come early.
    * Their stores then meet in one thread's cache: threads that took turns on rows got a third. */
   int place = count;
+  /* They never part the rows that share a cache line of the source. */
+  while (place < move->axes && tm_source_stride(move, &move->axis[place]) < CACHE_LINE) place++;
   while (place < move->axes && tm_volume(move, place) * move->unit < piece &&
          tm_volume(move, place + 1) * move->unit <= MAX_WINDOW / 2)
     place++;
