@@ -107,6 +107,7 @@ static columns choose_columns(const tm_move *move, tm_slab_kind kind, int64_t ta
     c.set = close_set(move, c.set | (tm_axis_set)1 << i);
     stretch *= size;
   }
+  if (move->arithmetic) return c; /* neighbours would make the output a packed operand too */
   add_neighbours(move, &c, CACHE_LINE, INT64_MAX);
   add_neighbours(move, &c, NEAR_BYTES, NEAR_BYTES);
   return c;
