@@ -212,6 +212,18 @@ def test_shifts_for_each_sample_of_a_time_major_batch(op, channels, device):
     check(getattr(call, op)(x, amounts, 1), device, [{}, {"chunk_bytes": 256}])
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
+@pytest.mark.parametrize(
+    "strides", [(0, 0, 0, 0), (8, 1, 0, 0), (0, 0, 0, 1), (0, 0, 1, 0)], ids=str
+)
+def test_broadcast_inputs(strides, dtype, device):
+    x = data(3, 8, 42, 38, dtype=dtype).but(strides=strides)
+    each_isa = [{"isa": isa} for isa in instruction_sets(device)]
+    for case in call.roll(x, 2, 1), call.shift(x, (3, -5), (2, 3), 1), call.pixel_shuffle(x, 2):
+        check(case, device, each_isa)
+
+
 @pytest.mark.parametrize("margins", [(0, 2), (2, 0), (1, 2)])
 @pytest.mark.parametrize("block", [2, 3])
 def test_long_rows_of_blocks_with_margins(block, margins, device):

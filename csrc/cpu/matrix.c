@@ -226,6 +226,7 @@ static bool suits_tiles(const tm_move *move, const tm_axis *down, int64_t reach,
     return true;
   tm_part steps[TM_AXIS_ROOM];
   tm_list_steps(move, down, steps);
+  if (!tm_source_stride(move, move->axis)) return false;          /* columns repeat one element */
   if (steps->stride > tm_source_stride(move, down)) return false; /* neighbours are rows apart */
   if (reach < TM_WORD || width * unit < TM_WORD) return false;
   if (move->arithmetic) return true;

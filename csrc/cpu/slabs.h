@@ -8,6 +8,7 @@
 
 enum {
   ROW_BATCH = 128,
+  TINY_SOURCE = 1024,
   BAND = 4 /* rows that share each load from the pattern */
 };
 
@@ -168,7 +169,8 @@ static void hold_rows(char *held, const pattern *p, const tm_map *map, const bat
   }
 }
 
-/* In place the rows are read from a copy. */
+/* In place the rows are read from a copy. So is a tiny source that is broadcast, as every lane
+ * would pass its end. */
 static void shuffle_range(const tm_cpu_job *job, int64_t first_col, tm_range rows) {
   const tm_map *map = job->map;
   pattern built;
@@ -186,8 +188,11 @@ static void shuffle_range(const tm_cpu_job *job, int64_t first_col, tm_range row
   b.uncached = job->stream && !in_place;
   b.scout = (scout){.window = job->window};
   b.ahead = tm_clamp(TM_AHEAD_BYTES / (p->cols * map->unit), BAND, ROW_BATCH / 2);
-  b.from = in_place ? held : map->data[TM_SOURCE];
-  b.end = in_place ? held + sizeof held : map->source_end;
+  const int64_t size = map->source_end - map->data[TM_SOURCE];
+  const bool tiny = !in_place && size > 0 && size <= TINY_SOURCE;
+  if (tiny) memcpy(held, map->data[TM_SOURCE], (size_t)size);
+  b.from = in_place || tiny ? held : map->data[TM_SOURCE];
+  b.end = in_place || tiny ? held + sizeof held : map->source_end;
   b.at = in_place ? held_at : b.source;
   for (int64_t row = rows.begin; row < rows.end; row += most) {
     int64_t *tables[TM_OPERANDS] = {b.out, b.source, map->data[TM_FILLER] ? b.filler : NULL};
