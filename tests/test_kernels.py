@@ -141,6 +141,15 @@ def test_narrow_elements_with_gaps_slide_by_gathering(dtype, amount):
         assert check(case, "cuda") >= {"gather", "slide"}
 
 
+@pytest.mark.parametrize("dtype", [U8, torch.int64])
+@pytest.mark.parametrize("shape", [(3, 128, 7, 4), (2, 3, 701, 11), (2, 9, 32, 64)], ids=str)
+def test_short_lines_with_gaps_in_place(shape, dtype, device):
+    x = guarded(stepped(data(*shape, dtype=dtype)))
+    for dims in (1, 2), (2, 3):
+        for case in call.roll_(x, (-2, 3), dims), call.shift_(x, (2, -1), dims, 7):
+            check(case, device, in_place_tunings(device, SMALL_LIMITS))
+
+
 @pytest.mark.parametrize("amount", [1201, -1500, 1699])
 def test_short_rows_roll_along_with_blocks(amount, device):
     case = call.roll_(data(4001, 5, dtype=BF16), (amount, 2), (0, 1))

@@ -69,11 +69,14 @@ static void walk_rows(tm_cpu_job *job, tm_walk *walks, const tm_move *move, int 
   if (axis + 1 >= move->axes || move->axis[axis].size > most) return;
   const int64_t row = tm_volume(move, axis) * move->unit;
   const bool joined = job->runs->pieces == 1 && walks->stride[TM_SOURCE] == row;
-  if (!joined && move->axis[axis].size > LONG_STRETCH) return;
+  /* Elements with gaps are best taken across the lines that follow each other. */
+  const tm_axis *a = &move->axis[axis];
+  const bool across = row <= TM_WORD && a[1].stride[TM_OUT] == a->size * a->stride[TM_OUT];
+  if (!joined && !across && a->size > LONG_STRETCH) return;
   job->period = move->axis[axis++].size;
   for (; axis + 1 < move->axes; axis++) {
     const int64_t size = move->axis[axis].size;
-    if (size > FEW_STEPS || job->period * size > most) break;
+    if (size > (across ? LONG_STRETCH : FEW_STEPS) || job->period * size > most) break;
     job->period *= size;
   }
   tm_walk_init(walks + 1, move, axis);
