@@ -52,7 +52,7 @@ TM_INLINE void blend_step(frame_row *r, int64_t at, int count, int64_t part, flo
   floats tap[2][UNROLL];
   floats values[UNROLL];
   const int64_t size = tm_dtype_size(dtype);
-  for (int64_t i = 0; i < count * LANES * size; i += CACHE_LINE) {
+  for (int64_t i = 0; i < size * count * LANES; i += CACHE_LINE) {
     prefetch(NULL, r->fetch[0] + at * size + i);
     if (r->saved.at) prefetch(NULL, r->fetch[1] + at * size + i);
   }

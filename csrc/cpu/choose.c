@@ -13,8 +13,7 @@ enum {
   GROUPED_RUN = 256, /* up to here, groups of LARGE_GROUP bytes go one at a time: 69% for 26% */
   LARGE_GROUP = 2048,
   MANY_ROWS = 256,
-  SHORT_LINE =
-      16, /* elements of arithmetic: packing was 2 to 5 times as fast at 3, and tied here */
+  SHORT_LINE = 16,   /* elements: packing 3 was 2 to 5 times as fast, and 16 tied */
   SMALL_MOVE = 2048, /* runs up to which a table costs more than it saves, */
   TINY_MOVE = 256    /* unless it is that of a tile, and they are single elements */
 };
@@ -110,7 +109,7 @@ tm_status tm_cpu_combine(tm_context *context, tm_move *move) {
   tm_lines lines;
   tm_plan_lines(&lines, move, 0);
   tm_status status = TM_OK;
-  if (wants_table(context, move, lines.rows, SHORT_LINE * move->unit) &&
+  if (wants_table(context, move, lines.rows, (int64_t)SHORT_LINE * move->unit) &&
       try_slabs(context, move, TM_ANY_SLAB, &status))
     return status;
   if (!move->data[TM_RESIDUAL]) tm_order_rows(move, lines.axes);

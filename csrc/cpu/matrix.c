@@ -6,11 +6,11 @@
 #include "core/runs.h"
 
 enum {
-  MIN_PATTERN = 256,    /* bytes of columns that outweigh the step to the next row */
-  SMALL_PATTERN = 1536, /* twice as many gained up to 15 points, if all columns fit this */
-  MIN_ROWS = 8,         /* rows that repay building the pattern */
-  PACKED_ROW = 512,     /* the same two with arithmetic, in elements and rows */
-  MIN_PACKED_ROWS = 64,
+  MIN_PATTERN = 256,     /* bytes of columns that outweigh the step to the next row */
+  SMALL_PATTERN = 1536,  /* twice as many gained up to 15 points, if all columns fit this */
+  MIN_ROWS = 8,          /* rows that repay building the pattern */
+  PACKED_ROW = 512,      /* elements of arithmetic to aim for, */
+  MIN_PACKED_ROWS = 64,  /* if that leaves so many rows */
   LEAST_PIECE = 8 << 10, /* that is read in order: 1 KiB lost a third on some shapes */
   MAX_INTERLEAVE = 16,
   SPARSE = 4,        /* times its bytes that a row in place may span */
@@ -176,9 +176,10 @@ bool tm_cut_columns(const tm_context *context, tm_move *move, tm_move *rest) {
 
 static columns slab_columns(const tm_move *move, tm_slab_kind kind) {
   if (move->arithmetic) {
-    const columns c = choose_columns(move, kind, PACKED_ROW * move->unit);
+    const int64_t bytes = (int64_t)PACKED_ROW * move->unit;
+    const columns c = choose_columns(move, kind, bytes);
     const bool repays = tm_volume(move, move->axes) / count_of(move, &c, c.set) >= MIN_PACKED_ROWS;
-    return repays ? c : choose_columns(move, kind, PACKED_ROW / 4 * move->unit);
+    return repays ? c : choose_columns(move, kind, bytes / 4);
   }
   columns c = choose_columns(move, kind, kind == TM_LEAST_SLAB ? 1 : 2 * MIN_PATTERN);
   if (kind != TM_LEAST_SLAB && count_of(move, &c, c.set) * move->unit > SMALL_PATTERN)

@@ -58,10 +58,10 @@ int tm_order_axes(tm_move *move, tm_axis_set first, int64_t piece) {
   const int count = (int)(next - move->axis);
   for (int place = 0; place < move->axes; place++)
     if (!tm_has_axis(first, order[place])) *next++ = old[order[place]];
-  /* Short axes that interleave in the output come early.
-   * Their stores then meet in one thread's cache: threads that took turns on rows got a third. */
+  /* Short axes that interleave in the output come early, though not among the rows that share a
+   * cache line of the source. Their stores then meet in one thread's cache: threads that took turns
+   * on rows got a third. */
   int place = count;
-  /* They never part the rows that share a cache line of the source. */
   while (place < move->axes && tm_source_stride(move, &move->axis[place]) < CACHE_LINE) place++;
   while (place < move->axes && tm_volume(move, place) * move->unit < piece &&
          tm_volume(move, place + 1) * move->unit <= MAX_WINDOW / 2)
@@ -75,7 +75,7 @@ int tm_order_axes(tm_move *move, tm_axis_set first, int64_t piece) {
 /* Where neighbouring rows each have their own shift along an axis further out, walks that axis
  * first, since its steps are even: 3 to 18 times as fast. */
 static bool lead_with_shifted_axis(tm_move *move, int row_axes) {
-  if (row_axes == move->axes || tm_volume(move, row_axes) * move->unit >= LONG_ROW ||
+  if (row_axes >= move->axes || tm_volume(move, row_axes) * move->unit >= LONG_ROW ||
       move->axis[row_axes].size <= FEW_SHIFTS || move->axis[row_axes].coord != TM_PLAIN)
     return false;
   const unsigned coords = tm_affected(move, &move->axis[row_axes]);
@@ -99,6 +99,7 @@ bool tm_order_rows(tm_move *move, int row_axes) {
   if (tm_volume(move, kept) * move->unit < CACHE_LINE &&
       next->size * next->stride[TM_OUT] > LONG_PIECE)
     return false;
+  // NOLINTNEXTLINE(clang-analyzer-core.BitwiseShift): a count of axes is not negative
   tm_order_axes(move, ((tm_axis_set)1 << kept) - 1, 0);
   return true;
 }
