@@ -8,9 +8,12 @@
 #include "cpu/tape.h"
 
 enum {
-  LONG_ROW = 32 << 10, /* from here, pieces go in the order of their source */
-  PART_BYTES = 1024,   /* of a long run in one errand; 512 gave the same */
-  BATCH_BYTES = 2048   /* of short rows in one errand: 8 points over 1024 where they have groups */
+  LIBRARY_RUN = 32
+      << 10, /* from here memcpy gained up to 20 points, unless the output is streamed */
+  LIBRARY_PART = 256 << 10, /* it was a fifth slower on many megabytes at once */
+  PAGE = 4096,
+  PART_BYTES = 1024, /* of a long run in one errand; 512 gave the same */
+  BATCH_BYTES = 2048 /* of short rows in one errand: 8 points over 1024 where they have groups */
 };
 
 _Static_assert(PART_BYTES + CACHE_LINE <= FILL_BYTES, "a filled errand copies from one fill_block");
@@ -58,10 +61,21 @@ TM_INLINE void run_behind_scout(scout *s, const errand *e) {
   copy_strided(e->to, e->from, e->by, e->bytes, e->count, e->flags & STREAM);
 }
 
-/* Queues a run in parts that end on the output's cache lines. memcpy is no substitute: on AMD it
- * is nine times as slow where the output lies 1 to 31 bytes further into its page than the source.
- */
+/* On AMD, memcpy is nine times as slow where the output lies 1 to 31 bytes further into its page
+ * than the source, as after a roll by a few elements. */
+TM_INLINE bool suits_memcpy(const errand *e) {
+  const int64_t lead = (tm_address(e->to) - tm_address(e->from)) & (PAGE - 1);
+  return e->count == 1 && (lead == 0 || lead >= 2L * TM_WORD);
+}
+
+/* Queues a run in parts that end on the output's cache lines. */
 TM_INLINE void queue_run(mover *m, errand e, int64_t bytes, bool filled) {
+  if (bytes >= LIBRARY_RUN && suits_memcpy(&e) && !filled && !m->job->stream &&
+      m->job->runs->order == TM_COPY) {
+    for (int64_t done = 0; done < bytes; done += LIBRARY_PART)
+      memcpy(e.to + done, e.from + done, (size_t)tm_min(LIBRARY_PART, bytes - done));
+    return;
+  }
   for (int64_t done = 0; done < bytes; done += e.bytes) {
     const int64_t part = PART_BYTES + (-tm_address(e.to) & (CACHE_LINE - 1));
     e.bytes = (int)tm_min(bytes - done, part);
@@ -85,7 +99,7 @@ static void copy_rows(mover *m, route way, run *pieces, int piece_count, int64_t
   count = join_touching(pieces, piece_count, count, by);
   const int64_t room = tm_clamp((int64_t)piece_count * PART_BYTES, BATCH_BYTES, TM_AHEAD_BYTES);
   const int64_t batch = count > 1 && bytes < room ? room / bytes : 1;
-  const bool scouted = m->scout.window && bytes < LONG_ROW;
+  const bool scouted = m->scout.window && bytes < LIBRARY_RUN;
   if (!m->job->cached && !scouted) sort_by_source(pieces, piece_count);
   for (int64_t first = 0; first < count; first += batch) {
     for (const run *r = pieces; r < pieces + piece_count; r++) {
