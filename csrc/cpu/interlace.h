@@ -6,17 +6,23 @@
 
 enum { GROUP_BATCH = 8 };
 
+/* The index of a bundle's first element, or of its line's end if it has none. */
+TM_INLINE int64_t index_of(const tm_lines *lines, int64_t bundle) {
+  const int64_t row = tm_divide(bundle, &lines->bundles);
+  const int64_t along = (bundle - row * lines->bundles.size) * TM_BUNDLE;
+  return row * lines->length + tm_min(along, lines->length);
+}
+
 /* The lines of a piece from `bundle` on, as far as they are evenly spaced. Advances `bundle`. */
 TM_INLINE sheet next_sheet(const tm_cpu_job *job, int64_t *bundle, int64_t end) {
   const tm_lines *lines = &job->taps->lines;
   const int64_t row = tm_divide(*bundle, &lines->bundles);
   const int64_t start = row * lines->bundles.size;
   const int64_t stop = tm_min(end, start + lines->bundles.size);
-  const int64_t first = (*bundle - start) * TM_BUNDLE;
-  const int64_t index = row * lines->length + first;
+  const int64_t index = index_of(lines, *bundle);
   sheet s = {.stride = lines->stride,
              .row_stride = job->rows->stride,
-             .length = tm_min((stop - start) * TM_BUNDLE, lines->length) - first,
+             .length = index_of(lines, stop) - index,
              .rows = 1,
              .stream = job->stream};
   if (stop - *bundle == lines->bundles.size)
@@ -59,9 +65,7 @@ static void aim_ahead(blend *b, const tm_taps *taps, const passage *p, int64_t t
 /* Finds the sheet that starts at `bundle`, or else the next clip's first. */
 static void find_next(passage *p, const tm_cpu_job *job, int64_t bundle) {
   const tm_lines *lines = &job->taps->lines;
-  const int64_t row = tm_divide(bundle, &lines->bundles);
-  const int64_t along = tm_min((bundle - row * lines->bundles.size) * TM_BUNDLE, lines->length);
-  const int64_t index = row * lines->length + along;
+  const int64_t index = index_of(lines, bundle);
   for (int k = 0; k <= job->taps->backward; k++) {
     const int operand = TM_SOURCE + k;
     p->next[k] = tm_address(job->map->data[operand]) +

@@ -73,7 +73,7 @@ int tm_order_axes(tm_move *move, tm_axis_set first, int64_t piece) {
 }
 
 /* Where neighbouring rows each have their own shift along an axis further out, walks that axis
- * first, since its steps are even: 3 to 18 times as fast. */
+ * first, since its steps are even: 2.5 to 18 times as fast. */
 static bool lead_with_shifted_axis(tm_move *move, int row_axes) {
   if (row_axes >= move->axes || tm_volume(move, row_axes) * move->unit >= LONG_ROW ||
       move->axis[row_axes].size <= FEW_SHIFTS || move->axis[row_axes].coord != TM_PLAIN)

@@ -48,7 +48,7 @@ static void plan_packing(packing *p, const tm_cpu_job *job, int64_t first) {
   int64_t at[TM_OPERANDS][TM_PACKED_COLS];
   int64_t filled[TM_PACKED_COLS];
   int64_t *tables[TM_OPERANDS];
-  for (int i = 0; i < TM_OPERANDS; i++) tables[i] = i == TM_SOURCE || map->data[i] ? at[i] : NULL;
+  tm_pick_tables(tables, map, TM_PACKED_COLS, at);
   tm_walk_offsets(map, job->cols, job->matrix->col_coords, first, cols, tables);
   int64_t length = 0;
   for (int64_t col = 0; col < cols; col++) {
@@ -131,8 +131,7 @@ static void combine_range(const tm_cpu_job *job, int64_t first_col, tm_range row
       tm_clamp(TM_AHEAD_BYTES / (job->matrix->col_block * job->matrix->unit), 1, PACKED_ROWS);
   int64_t at[TM_OPERANDS][2 * PACKED_ROWS];
   int64_t *tables[TM_OPERANDS];
-  for (int i = 0; i < TM_OPERANDS; i++)
-    tables[i] = i == TM_SOURCE || job->map->data[i] ? at[i] : NULL;
+  tm_pick_tables(tables, job->map, 2 * PACKED_ROWS, at);
   for (int64_t first = rows.begin; first < rows.end; first += PACKED_ROWS) {
     const int64_t known = tm_min(rows.end - first, PACKED_ROWS + ahead);
     tm_walk_offsets(job->map, job->rows, ~job->matrix->col_coords, first, known, tables);

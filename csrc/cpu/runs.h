@@ -8,8 +8,7 @@
 #include "cpu/tape.h"
 
 enum {
-  LIBRARY_RUN = 32
-      << 10, /* from here memcpy gained up to 20 points, unless the output is streamed */
+  LIBRARY_RUN = 32 << 10,   /* from here memcpy gained up to 20 points, if not streaming */
   LIBRARY_PART = 256 << 10, /* it was a fifth slower on many megabytes at once */
   PAGE = 4096,
   PART_BYTES = 1024, /* of a long run in one errand; 512 gave the same */

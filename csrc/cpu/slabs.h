@@ -173,11 +173,10 @@ static void hold_rows(char *held, const pattern *p, const tm_map *map, const bat
  * would pass its end. */
 static void shuffle_range(const tm_cpu_job *job, int64_t first_col, tm_range rows) {
   const tm_map *map = job->map;
-  pattern built;
-  const pattern *p = &built;
-  build_pattern(&built, job, first_col);
+  pattern p;
+  build_pattern(&p, job, first_col);
   const bool in_place = job->matrix->in_place;
-  const int64_t pitch = tm_round_up(p->span + 1, CACHE_LINE);
+  const int64_t pitch = tm_round_up(p.span + 1, CACHE_LINE);
   const int64_t most =
       in_place ? tm_clamp(TM_HELD_BYTES / 2 / pitch & -BAND, BAND, ROW_BATCH) : ROW_BATCH;
   _Alignas(CACHE_LINE) char held[BAND * TM_HELD_BYTES];
@@ -187,7 +186,7 @@ static void shuffle_range(const tm_cpu_job *job, int64_t first_col, tm_range row
   make_fill(&b.fill, map);
   b.uncached = job->stream && !in_place;
   b.scout = (scout){.window = job->window};
-  b.ahead = tm_clamp(TM_AHEAD_BYTES / (p->cols * map->unit), BAND, ROW_BATCH / 2);
+  b.ahead = tm_clamp(TM_AHEAD_BYTES / (p.cols * map->unit), BAND, ROW_BATCH / 2);
   const int64_t size = map->source_end - map->data[TM_SOURCE];
   const bool tiny = !in_place && size > 0 && size <= TINY_SOURCE;
   if (tiny) memcpy(held, map->data[TM_SOURCE], (size_t)size);
@@ -200,8 +199,8 @@ static void shuffle_range(const tm_cpu_job *job, int64_t first_col, tm_range row
     b.count = tm_min(known, most);
     tm_walk_offsets(map, job->rows, ~job->matrix->col_coords, row, known, tables);
     for (int64_t i = known; i < b.count + b.ahead; i++) b.out[i] = b.source[i] = b.filler[i] = 0;
-    if (in_place) hold_rows(held, p, map, &b);
-    replay(p, map, &b);
+    if (in_place) hold_rows(held, &p, map, &b);
+    replay(&p, map, &b);
   }
 }
 

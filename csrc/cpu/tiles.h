@@ -151,8 +151,7 @@ static void locate_tile(tile *t, const tm_cpu_job *job, int64_t item, int unit) 
   t->cols = tm_min(job->matrix->col_block, job->matrix->cols - first_col);
   int64_t *col_tables[TM_OPERANDS] = {[TM_SOURCE] = t->col_source};
   int64_t *row_tables[TM_OPERANDS];
-  for (int i = 0; i < TM_OPERANDS; i++)
-    row_tables[i] = i == TM_SOURCE || map->data[i] ? t->row_at[i] : NULL;
+  tm_pick_tables(row_tables, map, TM_TILE_SIDE, t->row_at);
   if (first_row != t->first_row) {
     tm_walk_offsets(map, job->rows, ~job->matrix->col_coords, first_row, t->rows, row_tables);
     find_stripes(t, map, unit);

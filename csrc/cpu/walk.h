@@ -68,6 +68,11 @@ TM_INLINE int64_t tm_laps(const tm_map *map, const tm_walk *walk, int64_t index,
   return tm_min(most, tm_coord_stretch(map, walk, index, true)) / walk->lap;
 }
 
+/* Points `tables` at the rows of `at`, for the operands that the map has, and else at NULL. */
+TM_INLINE void tm_pick_tables(int64_t **tables, const tm_map *map, int size, int64_t (*at)[size]) {
+  for (int i = 0; i < TM_OPERANDS; i++) tables[i] = i == TM_SOURCE || map->data[i] ? at[i] : NULL;
+}
+
 /* Writes the offsets of steps [first, first + count) to each operand's table that is not NULL. The
  * source's count only the coordinates in `mask`, and are TM_FILLED where there is no source.
  * `walk` is the first of TM_LEVELS. */
