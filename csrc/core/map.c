@@ -3,11 +3,12 @@
 #include <string.h>
 
 tm_divider tm_make_divider(int64_t size) {
-  const uint32_t shift = size > 1 ? 64 - (uint32_t)__builtin_clzll((uint64_t)size - 1) : 0;
-  if ((size & (size - 1)) == 0) return (tm_divider){size, UINT64_C(1) << 63, {0, shift}};
-  const uint64_t under = (uint64_t)(((__uint128_t)1 << (63 + shift)) / (uint64_t)size);
-  /* The small magic has 33 bits, and its top one is implied. */
-  return (tm_divider){size, under + 1, {(uint32_t)(under >> 31) + 1, shift}};
+  const uint32_t bits = size > 1 ? 64 - (uint32_t)__builtin_clzll((uint64_t)size - 1) : 0;
+  const bool exact = (size & (size - 1)) == 0;
+  const uint64_t under =
+      exact ? UINT64_C(1) << 63 : (uint64_t)(((__uint128_t)1 << (63 + bits)) / (uint64_t)size);
+  const uint32_t small = bits > TM_SMALL_BITS ? 0 : (uint32_t)(under >> 32) + !exact;
+  return (tm_divider){size, under + !exact, {small, bits + TM_SMALL_BITS}};
 }
 
 tm_form tm_add_form(tm_map *map, const tm_part *digits, int count) {

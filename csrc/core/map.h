@@ -6,9 +6,11 @@
 
 #include "core/move.h"
 
-/* Divides a number below 2^31 by multiplying, in a third of the GPU's instructions for an int64. */
+enum { TM_SMALL_BITS = 31 };
+
+/* Divides a number below 2^TM_SMALL_BITS with one product and one shift. */
 typedef struct {
-  uint32_t magic, shift;
+  uint32_t magic, shift; /* the shift is TM_SMALL_BITS more than the divisor's bits */
 } tm_small_divider;
 
 /* Divides any non-negative int64. */
@@ -70,16 +72,11 @@ TM_INLINE int64_t tm_divide(int64_t n, const tm_divider *by) {
 #else
   const uint64_t high = (uint64_t)(((__uint128_t)((uint64_t)n << 1) * by->magic) >> 64);
 #endif
-  return (int64_t)(high >> by->small.shift);
+  return (int64_t)(high >> (by->small.shift - TM_SMALL_BITS));
 }
 
 TM_INLINE int tm_divide_small(int n, tm_small_divider by) {
-#ifdef __CUDA_ARCH__
-  const uint32_t high = __umulhi(n, by.magic);
-#else
-  const uint32_t high = (uint32_t)((uint64_t)n * by.magic >> 32);
-#endif
-  return (int)((uint64_t)(high + (uint32_t)n) >> by.shift);
+  return (int)((uint64_t)(uint32_t)n * by.magic >> by.shift % 64);
 }
 
 TM_INLINE int64_t tm_evaluate(const tm_map *map, tm_form form, int64_t n) {

@@ -17,6 +17,10 @@ target_link_libraries(seeded PRIVATE trials)
 add_executable(casts casts.c)
 target_link_libraries(casts PRIVATE tensormove::tensormove)
 
+add_executable(dividers dividers.c)
+target_include_directories(dividers PRIVATE ../../csrc)
+target_link_libraries(dividers PRIVATE tensormove::tensormove)
+
 add_executable(untuned untuned.c ranges.c)
 target_link_libraries(untuned PRIVATE tensormove::tensormove Threads::Threads)
 
