@@ -39,11 +39,13 @@ TM_INLINE int64_t tm_modulo(int64_t a, int64_t period) {
   return a < 0 ? a + period : a;
 }
 
-/* The largest power of two, up to TM_WORD, that divides everything or-ed into `bits`. */
-TM_INLINE int tm_alignment(int64_t bits) {
-  bits |= TM_WORD;
+/* The largest power of two, up to `most`, that divides everything or-ed into `bits`. */
+TM_INLINE int tm_alignment_up_to(int64_t bits, int most) {
+  bits |= most;
   return (int)(bits & -bits);
 }
+
+TM_INLINE int tm_alignment(int64_t bits) { return tm_alignment_up_to(bits, TM_WORD); }
 
 TM_INLINE int64_t tm_address(const void *pointer) { return (int64_t)(intptr_t)pointer; }
 

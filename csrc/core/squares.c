@@ -4,17 +4,19 @@
 
 #include "core/runs.h"
 
-/* Neighbouring threads cover about this many bytes of the output, and then of the source. On an
- * H100, 128 of the output lost 3 points, and 128 to 1024 of the source were within 1. */
-enum { OUT_BYTES = 64, SOURCE_BYTES = 128 };
+/* Neighbouring threads cover a piece of the output, and then a cache line of the source. Pieces
+ * under two sectors, or off them, were up to six times as slow as tiles. For narrow elements,
+ * larger ones lost up to 7 points. */
+enum { LEAST_PIECE = 2 * TM_GPU_SECTOR };
 
-/* Turns an axis into one of squares of `side` elements, and splits off those that cover `bytes`, or
- * all of them if that does not divide it. */
-static void deal_axis(tm_move *grid, int index, int64_t side, int64_t side_bytes, int64_t bytes) {
+/* Turns an axis into one of squares of `side` elements, and splits off those that cover a piece of
+ * at most `most` bytes, or all of them if no piece divides it. */
+static void deal_axis(tm_move *grid, int index, int64_t side, int unit, int most) {
   tm_axis *axis = &grid->axis[index];
+  const int piece = tm_alignment_up_to(axis->size * unit, most);
   axis->size /= side;
   for (int i = 0; i < TM_OPERANDS; i++) axis->stride[i] *= side;
-  tm_split_axis(grid, index, axis->size * side_bytes % bytes ? axis->size : bytes / side_bytes);
+  tm_split_axis(grid, index, piece < LEAST_PIECE ? axis->size : piece / unit / side);
 }
 
 /* Whether every line along one axis is contiguous in the operand, and starts on `bytes`. */
@@ -36,9 +38,11 @@ bool tm_plan_squares(tm_squares *squares, tm_map *map, const tm_move *move, bool
       !has_lines(move, TM_SOURCE, down, unit, rows * unit))
     return false;
   const int64_t count = tm_volume(move, move->axes) / cols / rows;
-  const bool narrow =
-      tm_min(move->axis[0].size * move->unit, move->axis[down].size * unit) < TM_GPU_SECTOR;
-  if (count > INT32_MAX / 2 || (narrow && !forced)) return false;
+  const int64_t line = move->axis[0].size * move->unit;
+  const bool suits = (line == TM_GPU_SECTOR || line % LEAST_PIECE == 0) &&
+                     has_lines(move, TM_OUT, 0, move->unit, TM_GPU_SECTOR) &&
+                     move->axis[down].size * unit >= TM_GPU_SECTOR;
+  if (count > INT32_MAX / 2 || !(suits || forced)) return false;
 
   *squares = (tm_squares){.count = (int)count,
                           .arithmetic = move->arithmetic,
@@ -49,10 +53,9 @@ bool tm_plan_squares(tm_squares *squares, tm_map *map, const tm_move *move, bool
     if (!squares->lines.packed) return false;
   }
   tm_move grid = *move;
-  deal_axis(&grid, down, rows, rows * unit, SOURCE_BYTES);
-  deal_axis(&grid, 0, cols, cols * move->unit, OUT_BYTES);
-  /* The inner parts come first, and the source's before an axis that could not be split. */
-  tm_place_axis(&grid, down + 1, grid.axis[1].size > 1);
+  deal_axis(&grid, down, rows, unit, TM_GPU_LINE);
+  deal_axis(&grid, 0, cols, move->unit, move->unit < TM_SQUARE_UNIT ? LEAST_PIECE : TM_GPU_LINE);
+  tm_place_axis(&grid, down + 1, 1); /* both pieces come first */
   tm_place_axis(&grid, down + 2, 3);
   tm_compile(map, &grid);
   return map->cells <= TM_FEW_CELLS;

@@ -2,13 +2,13 @@
 
 enum {
   TILE_BYTES = 24 << 10,
-  WIDE_TILE_BYTES = 32
-      << 10,       /* 1 to 3 points faster for pure moves, and 12 slower with arithmetic */
-  MIN_TILES = 512, /* smaller tensors take smaller tiles, to fill the GPU */
+  WIDE_TILE_BYTES = 32 << 10, /* 1 to 3 points faster, but 12 slower with arithmetic */
+  MIN_TILES = 512,            /* smaller tensors take smaller tiles, to fill the GPU */
   MIN_TILE_BYTES = 2 << 10,
   SHARED_BYTES = 48 << 10, /* what every GPU grants a block */
   BANK_BYTES = 4,
-  ALL_BANKS = 32 * BANK_BYTES
+  BANKS = 32,
+  ALL_BANKS = BANKS * BANK_BYTES
 };
 
 typedef struct {
@@ -240,8 +240,12 @@ static int64_t find_segment(const box *b, int64_t least) {
     const int64_t cols = i == b->source_order[b->col_axes - 1] ? b->last_cols : 1;
     const int64_t step = TM_WORD / tm_alignment(below);
     const int64_t first = tm_round_up(tm_ceil_div(least, below), step);
+    /* Nothing is added to the slots of the outermost digit, so its last segment may be short. */
+    const bool outermost = below * b->extent[i] == volume(b) * b->unit;
     for (int64_t n = first; n <= tm_min(b->extent[i], 4 * first); n += step)
-      if (b->extent[i] % n == 0 && (cols % n == 0 || n % cols == 0)) return n * below;
+      if ((outermost || b->extent[i] % n == 0) &&
+          (cols % n == 0 || n % cols == 0 || cols == b->extent[i]))
+        return n * below;
   }
   return tm_round_up(below, TM_WORD);
 }
@@ -316,6 +320,22 @@ static void plan_shared_memory(tm_tiles *tiles, const box *b) {
   tiles->shared_bytes = tiles->tile_at + (int)(bytes + bytes / tiles->segment.size * tiles->gap);
 }
 
+/* The most words that the first warp stores to one bank of shared memory. */
+static int count_conflicts(const tm_tiles *tiles, const tm_map *map) {
+  int64_t last[BANKS] = {0};
+  int words[BANKS] = {0};
+  int most = 1;
+  for (int lane = 0; lane < tm_min(BANKS, tiles->gangs.size); lane++) {
+    const int64_t slot = tm_evaluate(map, tiles->col_slot, (int64_t)lane * tiles->gang);
+    const int64_t word = (slot + tm_divide(slot, &tiles->segment) * tiles->gap) / BANK_BYTES;
+    const int64_t bank = word % BANKS;
+    words[bank] += !words[bank] || last[bank] != word;
+    last[bank] = word;
+    most = (int)tm_max(most, words[bank]);
+  }
+  return most;
+}
+
 /* Instructions per byte, roughly. They bound the kernel from about 8 on. */
 static int64_t estimate_cost(const tm_tiles *tiles, const tm_map *map, const box *b) {
   enum {
@@ -325,6 +345,8 @@ static int64_t estimate_cost(const tm_tiles *tiles, const tm_map *map, const box
     PER_ELEMENT = 2,
     PER_WORD = 25,
     PER_PARTIAL_WORD = 70,
+    PER_CONFLICT = 2,
+    OTHER_ACCESSES = 3,
     LEAST_SINGLE = 9,
     LEAST_ARITHMETIC = 11
   };
@@ -337,7 +359,8 @@ static int64_t estimate_cost(const tm_tiles *tiles, const tm_map *map, const box
       tiles->line_count * tiles->words.size * (tiles->aligned ? PER_WORD : PER_PARTIAL_WORD);
   /* Single loads keep too few bytes in flight, the narrower the worse. */
   const int64_t single = tiles->gang == 1 ? LEAST_SINGLE + TM_TILE_GANG / b->unit : 0;
-  const int64_t least = b->move->arithmetic ? LEAST_ARITHMETIC : single;
+  const int64_t banks = OTHER_ACCESSES + PER_CONFLICT * count_conflicts(tiles, map) / b->unit;
+  const int64_t least = tm_max(banks, b->move->arithmetic ? LEAST_ARITHMETIC : single);
   return tm_max(least, (TM_TILE_THREADS * thread + stores) / (volume(b) * b->unit));
 }
 
