@@ -168,7 +168,9 @@ def test_a_bias_gradient_is_summed_in_float32(device):
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-@pytest.mark.parametrize("shape", [(3, 45, 67, 71), (1, 1, 601, 607), (5, 70001, 1, 1)])
+@pytest.mark.parametrize(
+    "shape", [(3, 45, 67, 71), (1, 1, 601, 607), (5, 70001, 1, 1), (301, 24, 7, 7)]
+)
 def test_a_large_bias_gradient_is_exact_to_the_second_order(shape, dtype, layout, device):
     batch, channels, *size = shape
     grad = torch.randint(-8, 9, shape, device=device).to(dtype, memory_format=layout)

@@ -88,11 +88,16 @@ Tensor sum_per_channel(const Tensor &image) {
       return sum_per_channel(halves[0]) + sum_per_channel(halves[1]);
     }
   }
-  // On CUDA, summing the planes first takes half the time, but needs a number for each of them.
-  constexpr int64_t kMostPlanes = 1 << 18;
-  if (image.is_cuda() && !at::isTensorSubclassLike(image) &&
-      image.size(0) * image.size(1) <= kMostPlanes)
-    return image.sum({2, 3}, false, wide).sum(0);
+  // On CUDA, two steps take half the time, but need room. Many small planes go by the batch first.
+  constexpr int64_t kMostSums = 1 << 18;
+  constexpr int64_t kLargePlane = 512;
+  if (image.is_cuda() && !at::isTensorSubclassLike(image)) {
+    const int64_t plane = image.size(2) * image.size(3);
+    const bool by_batch = plane < std::min(image.size(0), kLargePlane);
+    if ((by_batch ? plane : image.size(0)) * image.size(1) <= kMostSums)
+      return by_batch ? image.sum(0, false, wide).sum({1, 2})
+                      : image.sum({2, 3}, false, wide).sum(0);
+  }
   return image.sum({0, 2, 3}, false, wide);
 }
 
