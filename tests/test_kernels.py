@@ -78,7 +78,7 @@ FITTING_ON_CUDA = {
     "tiles-in-place": call.roll_(data(800, 334, 65, dtype=U8), (46, -2), (1, 2)),
     "slide-ragged-strips": call.shift_(data(5, 97, 97, 97, dtype=BF16), 4, 1),
     "hold-in-two-rounds": call.roll_(data(200, 44_101, dtype=U8), 39_617, 1),
-    "slide-strided": call.shift_(stepped(data(110_000, 21)), 3, 0),
+    "slide-strided": call.shift_(stepped(data(110_000, 21)), 30, 0),
     "interlace-clips": FITTING["interlace-clips"],
 }
 
@@ -139,6 +139,36 @@ def test_narrow_elements_with_gaps_slide_by_gathering(dtype, amount):
     x = guarded(stepped(data(300_007, 34, dtype=dtype)))
     for case in call.roll_(x, amount, 0), call.shift_(x, amount, 0, 7):
         assert check(case, "cuda") >= {"gather", "slide"}
+
+
+@needs_cuda
+@pytest.mark.kernels
+@pytest.mark.parametrize("dtype", [U8, BF16, torch.int64])
+@pytest.mark.parametrize("shape", [(1, 9_000_001), (9, 1_000_003), (5, 2**18, 8)], ids=str)
+def test_short_shifts_of_long_axes_go_in_segments(shape, dtype):
+    x = guarded(data(*shape, dtype=dtype))
+    for amount in 1, -3:
+        for case in call.roll_(x, amount, 1), call.shift_(x, amount, 1, 7):
+            assert check(case, "cuda") == {"gather", "hold"}
+
+
+@needs_cuda
+@pytest.mark.kernels
+@pytest.mark.parametrize("dtype", [U8, BF16, torch.float32])
+@pytest.mark.parametrize("rows", range(1_400_001, 1_400_004))
+def test_repeats_that_end_inside_a_word(rows, dtype):
+    x = data(rows, 3, dtype=dtype)
+    for case in call.shift(x, 1, 1, 7), call.roll_(x, 1, 1):
+        assert "gather" in check(case, "cuda")
+
+
+@needs_cuda
+@pytest.mark.kernels
+@pytest.mark.parametrize("dtype", [U8, BF16, torch.int64])
+@pytest.mark.parametrize("block", [2, 3, 8])
+def test_a_block_gathers_neighbours_that_go_to_different_planes(block, dtype):
+    case = call.pixel_unshuffle(data(3, 5, 50 * block, 334 * block, dtype=dtype), block)
+    assert check(case, "cuda", [{"kernel": "gather"}]) == {"gather"}
 
 
 @pytest.mark.parametrize("dtype", [U8, torch.int64])

@@ -9,6 +9,12 @@ enum {
   WARP_ELEMENTS = 32 * TM_GATHER_WIDTH
 };
 
+int tm_place_of_coord(const tm_move *move, int k) {
+  int shifted = move->coords - 1;
+  while (shifted > 0 && !move->coord[shifted].tables) shifted--;
+  return k == shifted ? 0 : k + (k < shifted);
+}
+
 bool tm_list_digits(tm_digits *digits, const tm_move *move) {
   const int log_unit = __builtin_ctz((unsigned)move->unit);
   if (move->axes > TM_GATHER_AXES || tm_volume(move, move->axes) > TM_MAX_SUM) return false;
@@ -25,7 +31,8 @@ bool tm_list_digits(tm_digits *digits, const tm_move *move) {
                         .stride = {stride[TM_OUT] >> log_unit, stride[TM_SOURCE] >> log_unit, key},
                         .spacing = tm_source_stride(move, axis),
                         .plain = tm_is_plain(move, axis)};
-    if (axis->coord != TM_PLAIN) digit->stride[TM_SUM_POSITION + axis->coord] = axis->weight;
+    if (axis->coord != TM_PLAIN)
+      digit->stride[TM_SUM_POSITION + tm_place_of_coord(move, axis->coord)] = axis->weight;
     for (int s = 0; s < TM_SUMS; s++) {
       most[s] += (axis->size - 1) * digit->stride[s];
       if (most[s] > TM_MAX_SUM) return false;
@@ -83,6 +90,30 @@ bool tm_hoist_dense_digits(tm_digits *digits, bool tuned) {
     digits->digit[place++] = digit;
   }
   return true;
+}
+
+tm_digit tm_take_sides(tm_digits *digits, bool tuned) {
+  tm_digit side = {.size = 1};
+  for (int i = 1; i < digits->count; i++) {
+    tm_digit *digit = &digits->digit[i];
+    if (!digit->plain || digit->spacing != digits->unit ||
+        (!tuned && bytes_below(digits, i) <= (int64_t)WARP_ELEMENTS * digits->unit))
+      continue;
+    side = *digit;
+    for (side.size = TM_GATHER_SIDES; digit->size % side.size;) side.size--;
+    digit->size /= side.size;
+    digit->spacing *= side.size;
+    for (int s = 0; s < TM_SUMS; s++) digit->stride[s] *= side.size;
+    if (digit->size == 1) memmove(digit, digit + 1, (size_t)(--digits->count - i) * sizeof *digit);
+    break;
+  }
+  return side;
+}
+
+bool tm_broadcasts(const tm_digits *digits) {
+  for (int i = 0; i < digits->count; i++)
+    if (!digits->digit[i].spacing) return true;
+  return false;
 }
 
 tm_digit *tm_find_repeated(tm_digits *digits, int64_t slab, int wanted, bool tuned) {

@@ -14,11 +14,11 @@ enum {
 
 static bool plan_coord(tm_gather *plan, const tm_move *move, int k) {
   const tm_coord *coord = &move->coord[k];
+  const int place = tm_place_of_coord(move, k);
   if (coord->parts > 2 || (coord->extent | coord->period | tm_abs(coord->offset)) > TM_MAX_SUM)
     return false;
-  tm_gather_coord *to = &plan->coord[k];
+  tm_gather_coord *to = &plan->coord[place];
   *to = (tm_gather_coord){.limit = (uint32_t)tm_min(coord->limit, INT32_MAX),
-                          .offset = (uint32_t)coord->offset,
                           .period = (uint32_t)coord->period,
                           .extent = (uint32_t)coord->extent};
   const tm_part *part = &move->part[coord->first_part];
@@ -27,15 +27,15 @@ static bool plan_coord(tm_gather *plan, const tm_move *move, int k) {
     to->by_part = tm_make_divider(part[0].size).small;
     to->weight[1] = (uint32_t)(part[1].stride / move->unit) - (uint32_t)part->size * to->weight[0];
   }
-  if (coord->tables) plan->table_coord = (uint8_t)k;
+  plan->group[0].offset[place] = (uint32_t)coord->offset;
   for (int g = 0; g < move->groups; g++)
-    plan->group[g].offset[k] = (uint32_t)move->group[g].offset[k];
+    plan->group[g].offset[place] = (uint32_t)move->group[g].offset[k];
   return true;
 }
 
 static void plan_axes(tm_gather *plan, const tm_digits *digits) {
   static const tm_digit none = {.size = 1};
-  plan->axes = (uint8_t)digits->count;
+  plan->axes = (uint32_t)digits->count;
   for (int i = 0; i < digits->count; i++) {
     const tm_digit *inner = i ? &digits->digit[i - 1] : &none;
     plan->axis[i].by_inner = tm_make_divider(inner->size).small;
@@ -46,28 +46,40 @@ static void plan_axes(tm_gather *plan, const tm_digits *digits) {
 }
 
 /* Cuts a digit into at most `wanted` pieces, aligned if that costs little, and keeps the first. */
-static void repeat_digit(tm_gather *plan, tm_digit *cut, int wanted) {
-  const int64_t bytes = cut->stride[TM_SUM_OUT] * plan->unit | TM_GPU_LINE;
-  int64_t grain = TM_GPU_LINE / (bytes & -bytes);
+static void repeat_digit(tm_gather *plan, tm_digits *digits, tm_digit *cut, int wanted) {
+  int64_t grain =
+      TM_GPU_LINE / tm_alignment_up_to(cut->stride[TM_SUM_OUT] * plan->unit, TM_GPU_LINE);
   int64_t piece = tm_ceil_div(cut->size, wanted);
   while (grain > 1 && 16 * grain > piece) grain /= 2;
   piece = tm_round_up(piece, grain);
-  plan->repeats = (uint8_t)tm_ceil_div(cut->size, piece);
+  plan->repeats = (uint32_t)tm_ceil_div(cut->size, piece);
   plan->count = (uint32_t)(plan->count / cut->size * piece);
-  plan->last_piece = (uint32_t)(cut->size - (plan->repeats - 1) * piece);
+  int64_t below = 1;
+  for (tm_digit *digit = digits->digit; digit < cut; below *= digit++->size)
+    digit->stride[TM_SUM_PIECE] = below;
+  cut->stride[TM_SUM_PIECE] = below;
+  plan->last_piece = (uint32_t)((cut->size - (plan->repeats - 1) * piece) * below);
   for (int s = 0; s <= TM_SUM_KEY; s++) plan->step[s] = (uint32_t)(piece * cut->stride[s]);
   cut->size = piece;
-  cut->stride[TM_SUM_PIECE] = 1;
 }
 
-/* Whether every TM_GATHER_WIDTH elements are one aligned access, in the same repeats. */
-static bool can_pack(const tm_gather *plan, const tm_digits *digits) {
+/* Readers of one sector in different blocks would each fetch it from the L2. */
+static void plan_sides(tm_gather *plan, tm_digits *digits, bool tuned) {
+  const tm_digit side = tm_take_sides(digits, tuned);
+  plan->sides = (uint32_t)side.size;
+  plan->count /= plan->sides;
+  for (int s = 0; s <= TM_SUM_SOURCE; s++) plan->side_step[s] = (uint32_t)side.stride[s];
+}
+
+/* Whether every TM_GATHER_WIDTH elements are one aligned access, within one piece. */
+static bool can_pack(const tm_gather *plan, const tm_digits *digits, const tm_digit *cut) {
   const tm_digit *digit = digits->digit;
   const tm_digit *end = digit + digits->count;
-  int64_t bits = tm_address(plan->out) / plan->unit | plan->step[TM_SUM_OUT];
+  int64_t bits =
+      tm_address(plan->out) / plan->unit | plan->step[TM_SUM_OUT] | plan->side_step[TM_SUM_OUT];
   int64_t dense = 1;
   for (; digit < end && digit->stride[TM_SUM_OUT] == dense; dense *= digit++->size)
-    if (digit->stride[TM_SUM_PIECE]) bits |= dense * (plan->last_piece | digit->size);
+    if (digit == cut) bits |= dense * digit->size;
   for (; digit < end; digit++) bits |= digit->stride[TM_SUM_OUT];
   return (bits | dense) % TM_GATHER_WIDTH == 0;
 }
@@ -88,18 +100,21 @@ static int locating_cost(const tm_move *move) {
 }
 
 /* Shares the elements out among threads and blocks. `tuned_chunk` counts elements. */
-static void plan_work(tm_gather *plan, tm_digits *digits, const tm_move *move, int64_t slab,
+static void plan_work(tm_gather *plan, tm_digits *digits, double scatter, int64_t slab,
                       int64_t tuned_chunk) {
-  const int hidden = 5 * move->unit; /* instructions for locating, by the time that memory takes */
-  int64_t wanted = tm_round_up(tm_ceil_div(locating_cost(move), hidden), TM_GATHER_BATCH);
+  /* An element's repeats add up to a word: 2 to 6 points over half as many, unless scattered. */
+  int64_t wanted = tm_max(TM_WORD / plan->unit / (scatter < 2 ? 1 : 2), TM_GATHER_BATCH);
   if (!tuned_chunk) wanted = tm_min(wanted, plan->count / FULL_GPU);
   if (plan->order == TM_SLIDE || !is_narrow(plan)) wanted = 1;
+  tm_digit *cut = NULL;
   for (; wanted > 1 && plan->repeats == 1; wanted -= TM_GATHER_BATCH) {
-    tm_digit *cut = tm_find_repeated(digits, slab, (int)wanted, tuned_chunk);
-    if (cut) repeat_digit(plan, cut, (int)wanted);
+    cut = tm_find_repeated(digits, slab, (int)wanted, tuned_chunk);
+    if (cut) repeat_digit(plan, digits, cut, (int)wanted);
   }
   const int64_t usual = (int64_t)THREADS * TM_GATHER_WIDTH;
-  plan->packed = plan->repeats > 1 && slab <= usual / 2 && can_pack(plan, digits);
+  /* A block is whole slabs and whole words. */
+  const bool fits = slab <= (slab % TM_GATHER_WIDTH ? usual / 2 : 2 * usual);
+  plan->packed = plan->repeats > 1 && fits && can_pack(plan, digits, cut);
   if (plan->order == TM_SLIDE) plan->width = TM_SLID_WIDTH(plan->unit);
   /* Slabs that leave threads idle, and a slide's waits, both want larger blocks. */
   const int64_t threads = plan->order == TM_SLIDE || slab > usual / 4 ? 2 * THREADS : THREADS;
@@ -108,27 +123,33 @@ static void plan_work(tm_gather *plan, tm_digits *digits, const tm_move *move, i
 }
 
 /* A block's loads wait for its locating, and narrow ones keep too few bytes in flight: fetching
- * ahead takes words from 97% of the roof to 99%, and single bytes from 80% to 95%. But where loads
- * are scattered, or repeated with narrow stores, the L1 is busy enough. */
-static void plan_fetching(tm_gather *plan, double scatter, bool tuned) {
+ * ahead gains up to 3 points of the roof for words, and 7 for single bytes. But where loads
+ * are scattered, or repeated with narrow stores, the L1 is busy enough; and fetches of one
+ * sector queue up, which made a broadcast source six times as slow. */
+static void plan_fetching(tm_gather *plan, const tm_digits *digits, double scatter, bool tuned) {
   const bool narrow_stores =
       plan->order == TM_COPY && plan->repeats > 1 && !plan->packed && plan->unit > 1;
-  if (narrow_stores || scatter > (plan->packed ? 4 : 2)) return;
+  if (narrow_stores || scatter > (plan->packed ? 4 : 2) || tm_broadcasts(digits)) return;
   const int ahead = is_narrow(plan) ? 2 * AHEAD : AHEAD;
-  plan->ahead = tuned ? 1 : ahead / plan->unit / plan->repeats / plan->chunk;
+  plan->ahead = tuned ? 1 : ahead / plan->unit / plan->repeats / plan->sides / plan->chunk;
 }
 
 /* The most of what instructions, memory and scattered reads allow. Like locating_cost, its numbers
- * are a fit to the sweep's times on an H100, with each kernel forced in turn. */
+ * are a fit to the sweep's times on an H100 and an H200, with each kernel forced in turn. */
 static double estimate_cost(const tm_gather *plan, const tm_move *move, double scatter) {
   const double instructions = ((double)locating_cost(move) / plan->repeats + 5) / plan->unit;
-  const double narrow = is_narrow(plan) ? (plan->packed ? 0.4 : 0.6) + 0.4 / plan->unit : 0;
-  const double waiting =
-      plan->order == TM_COPY
-          ? 0
-          : (double)plan->chunk / plan->width * TM_GATHER_WIDTH / TM_MAX_THREADS - 0.4;
-  const double scattered = (scatter - 1) / (is_narrow(plan) && !plan->packed ? 2 : 6);
+  const double sparse = plan->packed ? 0.1 : plan->repeats > 1 || plan->order == TM_SLIDE ? 0.5 : 2;
+  const double narrow = is_narrow(plan) ? sparse + 0.8 / (plan->unit * plan->unit) : 0;
+  const double held = (double)plan->chunk / plan->width * TM_GATHER_WIDTH / TM_MAX_THREADS;
+  const double waiting = plan->order == TM_COPY ? 0 : held - 0.4;
+  const double scattered = (scatter - 1) / (is_narrow(plan) && !plan->packed ? 2 : 3);
   return fmax(fmax(instructions, TM_FREE_COST + narrow + waiting + scattered), 0.6 * scatter);
+}
+
+static tm_gather_form form_of(const tm_move *move) {
+  if (move->tables || move->groups || move->data[TM_FILLER])
+    return move->coords == 1 ? TM_ONE_KEYED_COORD : TM_ALL_SUMS;
+  return move->coords <= 2 ? (tm_gather_form)move->coords : TM_ALL_SUMS;
 }
 
 bool tm_plan_gather(const tm_context *context, tm_gather *plan, const tm_move *move, tm_order order,
@@ -150,11 +171,13 @@ bool tm_plan_gather(const tm_context *context, tm_gather *plan, const tm_move *m
                       .last_piece = 1,
                       .repeats = 1,
                       .width = TM_GATHER_WIDTH,
-                      .coords = (uint8_t)move->coords,
-                      .groups = (uint8_t)move->groups,
+                      .coords = (uint32_t)move->coords,
+                      .groups = (uint32_t)move->groups,
+                      .form = form_of(move),
+                      .sides = 1,
                       .wide_table = move->tables && move->table[0]->dtype == TM_INT64,
                       .reverse = move->reverse,
-                      .order = (uint8_t)order,
+                      .order = order,
                       .unit = move->unit};
   memcpy(plan->fill, move->fill, sizeof plan->fill);
   for (int g = 0; g < move->groups; g++) plan->group[g].end = (uint32_t)move->group[g].end;
@@ -167,9 +190,10 @@ bool tm_plan_gather(const tm_context *context, tm_gather *plan, const tm_move *m
     plan->cost = TM_FREE_COST;
   } else {
     const bool cached = order != TM_COPY || tm_hoist_dense_digits(&digits, tuned_chunk);
+    if (order == TM_COPY) plan_sides(plan, &digits, tuned_chunk);
     const double scatter = tm_scatter(&digits);
-    plan_work(plan, &digits, move, slab, tuned_chunk);
-    plan_fetching(plan, scatter, tuned_chunk);
+    plan_work(plan, &digits, scatter, slab, tuned_chunk);
+    plan_fetching(plan, &digits, scatter, tuned_chunk);
     /* What the L2 cannot keep until its neighbours are read comes from memory again. */
     plan->cost = estimate_cost(plan, move, scatter) * (cached ? 1 : 2);
   }

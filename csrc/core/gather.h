@@ -13,6 +13,7 @@ enum {
   TM_GATHER_AXES = 8,
   TM_GATHER_COORDS = 3,
   TM_GATHER_GROUPS = 8,
+  TM_GATHER_SIDES = 4,
   TM_GATHER_WIDTH = 4, /* elements that a thread locates, unless the move is tiny */
   TM_GATHER_SLAB = TM_MAX_THREADS * TM_GATHER_WIDTH, /* the most elements that a block holds */
   TM_GATHER_BATCH = 4                                /* repeats that a thread has in flight */
@@ -22,8 +23,8 @@ enum {
 #define TM_SLID_WIDTH(unit) (TM_GATHER_WIDTH * ((unit) <= 2 ? 4 : 1))
 
 /* What an element's digits add up to. Offsets count elements, but for a table's, which is in bytes.
- * The key is the offset in the table or in the filler, or else the channel. The last is the index
- * within a piece of the repeated axis. */
+ * The key is the offset in the table or in the filler, or else the channel. The last counts the
+ * elements of a piece of the repeated axis. */
 enum {
   TM_SUM_OUT,
   TM_SUM_SOURCE,
@@ -41,30 +42,43 @@ typedef struct {
 } tm_gather_axis;
 
 typedef struct {
-  uint32_t limit, offset, period, extent;
+  uint32_t limit, period, extent;
   tm_small_divider by_part;
   uint32_t weight[2];
 } tm_gather_coord;
 
+/* The sums that a move needs. The kernel spends no instructions on the others. */
+typedef enum {
+  TM_NO_COORD,
+  TM_ONE_COORD,
+  TM_TWO_COORDS,
+  TM_ONE_KEYED_COORD,
+  TM_ALL_SUMS
+} tm_gather_form;
+
 typedef struct {
   char *out;
   const char *source;
-  const char *table, *filler; /* at most one of them */
+  const char *table, *filler; /* at most one of them; the table shifts the first coordinate */
   uint32_t count;             /* elements in one repeat */
   uint32_t chunk;             /* of them, in a block */
-  uint32_t last_piece;        /* its length, which may be short */
+  uint32_t last_piece;        /* elements in the repeated axis's last piece */
   uint32_t ahead;             /* unless 0, a block fetches the source of the one this much later */
   uint32_t step[TM_SUM_KEY + 1];
-  uint8_t repeats, width, axes, coords, groups, table_coord;
-  bool packed; /* a thread's elements are neighbours, and one aligned word of the output */
+  uint32_t sides; /* sets of threads in a block, each a step further along a plain axis */
+  uint32_t side_step[TM_SUM_SOURCE + 1];
+  uint32_t repeats, width, axes, coords, groups;
+  tm_gather_form form;
+  bool packed;  /* a thread's elements are neighbours, and one aligned word of the output */
+  bool follows; /* an earlier launch of the same call, and so may locate while that ends */
   bool wide_table, reverse;
-  uint8_t order;
+  tm_order order;
   uint32_t fill[TM_WORD / 4];
   tm_gather_coord coord[TM_GATHER_COORDS];
   tm_gather_axis axis[TM_GATHER_AXES];
   struct {
     uint32_t end, offset[TM_GATHER_COORDS];
-  } group[TM_GATHER_GROUPS];
+  } group[TM_GATHER_GROUPS]; /* without groups, the first has the coordinates' offsets */
   tm_waits waits;
   int unit;
   double cost; /* instructions per byte, roughly */

@@ -2,14 +2,14 @@
 
 #include <math.h>
 
-/* In instructions, fitted to an H100. */
+/* In instructions, fitted to an H100 and an H200. */
 enum {
   PER_RUN = 300,
   PER_SEAM = 250,
   PER_BYTE = 4,
   PER_SLID = 50,       /* element of a gather that slides, on top of twice TM_FREE_COST a byte */
   TILE_FLOOR = 9,      /* tiles never quite reach the roof */
-  RUNS_START = 3 << 23 /* the 2 us that runs and tiles take to fill their first tables */
+  RUNS_START = 9 << 22 /* the 2 us that runs and tiles take to fill their first tables */
 };
 
 enum {
@@ -39,9 +39,9 @@ static double time_of(const tm_context *context, const tm_move *move, tm_kernel 
                       double cost) {
   if (context->tuning.kernel == kernel) return isinf(cost) ? cost : 0;
   if (kernel == TM_KERNEL_GATHER) return context->tuning.kernel ? INFINITY : cost;
-  /* Memory hides only three quarters of what locating runs costs. */
+  /* Memory hides only half of what locating runs costs. */
   const double least =
-      kernel == TM_KERNEL_TILES ? TILE_FLOOR : TM_FREE_COST + (cost - PER_BYTE) / 4;
+      kernel == TM_KERNEL_TILES ? TILE_FLOOR : TM_FREE_COST + (cost - PER_BYTE) / 2;
   return fmax(cost, least) + RUNS_START / bytes_of(move);
 }
 

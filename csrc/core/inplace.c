@@ -1,6 +1,7 @@
 /* The axes that do not move cut a view into independent slabs. In order of preference:
  *
  *   own     On the CPU, a slab is larger than two chunks: a thread slides it, keeping what wraps.
+ *   segment On the GPU, one long axis moves a short way: save its segments' edges, and hold each.
  *   hold    A slab fits a chunk: load it, then store it.
  *   bounce  On the GPU, the whole view is small: copy it to the scratch, and move it back.
  *   team    On the GPU, a slab fits one chunk per multiprocessor: the same, with a team of blocks.
@@ -14,7 +15,7 @@
 #include "core/inplace.h"
 
 #include "core/launch.h"
-#include "core/passes.h"
+#include "core/segments.h"
 
 enum {
   TUNED_TEAM = 4,         /* so that small tensors reach the slide too */
@@ -229,6 +230,9 @@ static tm_status move_view(tm_inplace *j, const tm_view *from) {
     if (strip) return move_last_strip(j, &view, strip);
     if (!view.wrap) return tm_slide_pass(j, &view, outer); /* a hold's rows would lie far apart */
   }
+  const int64_t bytes = tm_bytes_below(&view, view.axes);
+  if (!cpu && bytes > j->bounce_limit) TM_TRY(tm_try_segments(j, &view, outer, &done));
+  if (done) return TM_OK;
   const bool short_rows = !cpu && row <= PEELED_ROW;
   const bool ragged = !cpu && has_ragged_strips(&view, outer);
   const bool tiny_rows = short_rows && row <= UNHELD_ROW;
@@ -236,7 +240,6 @@ static tm_status move_view(tm_inplace *j, const tm_view *from) {
   if (!done && !ragged && view.wrap) TM_TRY(try_hold_blocks(j, &view, &done));
   if (done) return TM_OK;
   if (view.twin) return move_twins_apart(j, &view, outer);
-  const int64_t bytes = tm_bytes_below(&view, view.axes);
   if (bytes <= j->bounce_limit) {
     TM_TRY(tm_stash_pass(j, &view, false));
     return tm_stash_pass(j, &view, true);

@@ -2,83 +2,12 @@
 // repeats at a time. In place, a block's loads all come before its stores.
 #include <type_traits>
 
+#include "cuda/places.cuh"
 #include "cuda/waits.cuh"
 #include "cuda/words.cuh"
 
 namespace tensormove {
 namespace {
-
-// Loops over the plan are outermost, so that the elements share their tests and constants.
-template <int WIDTH>
-struct Places {
-  uint32_t sum[WIDTH][TM_SUMS] = {};
-  bool inside[WIDTH];
-
-  __device__ __forceinline__ Places(const tm_gather &plan, const uint32_t (&index)[WIDTH]) {
-    int left[WIDTH];
-#pragma unroll
-    for (int a = 0; a < TM_GATHER_AXES; a++) {
-#pragma unroll
-      for (int e = 0; e < WIDTH; e++) {
-        left[e] = a ? tm_divide_small(left[e], plan.axis[a].by_inner)
-                    : static_cast<int>(min(index[e], plan.count - 1));
-        inside[e] = true;
-#pragma unroll
-        for (int s = 0; s < TM_SUMS; s++) sum[e][s] += left[e] * plan.axis[a].weight[s];
-      }
-      if (a + 1 == plan.axes) break;
-    }
-#pragma unroll
-    for (int k = 0; k < TM_GATHER_COORDS; k++) {
-      if (k == plan.coords) break;
-      add_coord(plan, k);
-    }
-  }
-
-  __device__ int repeats(const tm_gather &plan, int e) const {
-    return plan.repeats - (sum[e][TM_SUM_PIECE] >= plan.last_piece);
-  }
-
-  __device__ __forceinline__ void add_coord(const tm_gather &plan, int k) {
-    const tm_gather_coord &coord = plan.coord[k];
-    uint32_t value[WIDTH];
-#pragma unroll
-    for (int e = 0; e < WIDTH; e++) value[e] = coord.offset;
-#pragma unroll 1
-    for (int g = plan.groups - 1; g >= 0; g--) {
-#pragma unroll
-      for (int e = 0; e < WIDTH; e++)
-        if (sum[e][TM_SUM_KEY] < plan.group[g].end) value[e] = plan.group[g].offset[k];
-    }
-    if (plan.table && k == plan.table_coord) add_table(plan, coord, value);
-#pragma unroll
-    for (int e = 0; e < WIDTH; e++) {
-      const uint32_t position = sum[e][TM_SUM_POSITION + k];
-      value[e] += position;
-      value[e] = min(value[e], value[e] - coord.period);
-      inside[e] &= position < coord.limit && value[e] < coord.extent;
-      sum[e][TM_SUM_SOURCE] += value[e] * coord.weight[0];
-    }
-    if (!coord.weight[1]) return;
-#pragma unroll
-    for (int e = 0; e < WIDTH; e++)
-      sum[e][TM_SUM_SOURCE] +=
-          tm_divide_small(static_cast<int>(value[e]), coord.by_part) * coord.weight[1];
-  }
-
-  __device__ __forceinline__ void add_table(const tm_gather &plan, const tm_gather_coord &coord,
-                                            uint32_t (&offset)[WIDTH]) const {
-    int64_t shift[WIDTH];
-#pragma unroll
-    for (int e = 0; e < WIDTH; e++)
-      shift[e] = tm_table_entry(plan.table + sum[e][TM_SUM_KEY], plan.wide_table);
-#pragma unroll
-    for (int e = 0; e < WIDTH; e++) {
-      offset[e] = static_cast<uint32_t>(tm_add_shift(static_cast<int>(offset[e]), shift[e],
-                                                     coord.extent, coord.period, plan.reverse));
-    }
-  }
-};
 
 // Samples the later block's elements at an odd spacing, so as to meet all interleaved streams.
 template <class Unit>
@@ -98,67 +27,94 @@ __device__ __forceinline__ void fetch_ahead(const tm_gather &plan) {
   }
 }
 
+// An element in a register. Packing narrow ones would wait for their loads.
+template <class Unit>
+using Held = std::conditional_t<sizeof(Unit) < 4, uint32_t, Unit>;
+
+// One element, through the repeats that are left.
+template <class Unit>
+struct Trail {
+  const Unit *from;
+  Unit *to;
+  uint32_t step; // from one repeat's source to the next
+  int stores, loads;
+};
+
+// Stores a batch. Packed elements go as words, unless the last repeat has only `tail` of them.
+template <bool PACKED, class Unit, int WIDTH, int BATCH>
+__device__ __forceinline__ void store_batch(const Trail<Unit> (&trail)[WIDTH],
+                                            const Held<Unit> (&value)[BATCH][WIDTH], uint64_t step,
+                                            uint32_t tail) {
+  if (PACKED && (tail == 0 || tail >= WIDTH)) {
+#pragma unroll
+    for (int b = 0; b < BATCH; b++)
+      if (b < trail[0].stores) store_together(global(trail[0].to + step * b), value[b]);
+    return;
+  }
+#pragma unroll
+  for (int b = 0; b < BATCH; b++) {
+#pragma unroll
+    for (int e = 0; e < WIDTH; e++) {
+      Unit *to = PACKED ? trail[0].to + e : trail[e].to;
+      const int stores = PACKED ? trail[0].stores - (e >= tail) : trail[e].stores;
+      if (b < stores) *global(to + step * b) = static_cast<Unit>(value[b][e]);
+    }
+  }
+}
+
 template <class Unit, int WIDTH, int BATCH, bool PACKED>
 __global__ void __launch_bounds__(TM_MAX_THREADS)
     gather_kernel(const __grid_constant__ tm_gather plan) {
-  if (WIDTH > 1 && plan.ahead) fetch_ahead<Unit>(plan);
+  if (WIDTH > 1 && plan.ahead && threadIdx.y == 0) fetch_ahead<Unit>(plan);
   const uint32_t begin = blockIdx.x * plan.chunk;
   const uint32_t end = min(begin + plan.chunk, plan.count);
   uint32_t index[WIDTH];
 #pragma unroll
   for (int e = 0; e < WIDTH; e++)
     index[e] = begin + (PACKED ? threadIdx.x * WIDTH + e : e * blockDim.x + threadIdx.x);
-  const Places<WIDTH> places(plan, index);
+  const Places<WIDTH> places(plan, index, WIDTH > 1 ? plan.form : TM_ALL_SUMS);
 
-  const Unit *from[WIDTH];
-  uint32_t step[WIDTH];
-  int loads[WIDTH];
-  int stores[WIDTH];
-  Unit value[BATCH][WIDTH];
+  Trail<Unit> trail[WIDTH];
+  Held<Unit> value[BATCH][WIDTH];
 #pragma unroll
   for (int e = 0; e < WIDTH; e++) {
-    const bool filler = plan.filler && !places.inside[e];
-    from[e] = reinterpret_cast<const Unit *>(filler ? plan.filler : plan.source) +
-              (filler ? places.sum[e][TM_SUM_KEY] : places.sum[e][TM_SUM_SOURCE]);
-    step[e] = filler ? plan.step[TM_SUM_KEY] : plan.step[TM_SUM_SOURCE];
     const int first = PACKED ? 0 : e;
-    const int repeats = BATCH == 1 ? 1 : places.repeats(plan, first);
-    stores[e] = index[first] < end ? repeats : 0;
-    loads[e] = places.inside[e] || filler ? stores[e] : 0;
+    const int repeats = BATCH == 1 ? 1 : places.repeats(plan, first, e - first);
+    const int stores = index[first] < end ? repeats : 0;
+    trail[e] = {reinterpret_cast<const Unit *>(plan.source) + places.sum[e][TM_SUM_SOURCE],
+                reinterpret_cast<Unit *>(plan.out) + places.sum[e][TM_SUM_OUT],
+                plan.step[TM_SUM_SOURCE], stores, places.inside[e] ? stores : 0};
 #pragma unroll
-    for (int b = 0; b < BATCH; b++) memcpy(&value[b][e], plan.fill, sizeof(Unit));
+    for (int b = 0; b < BATCH; b++) memcpy(&value[b][e], plan.fill, sizeof value[b][e]);
   }
-  Unit *to[WIDTH];
+  if (plan.filler) {
 #pragma unroll
-  for (int e = 0; e < WIDTH; e++)
-    to[e] = reinterpret_cast<Unit *>(plan.out) + places.sum[e][TM_SUM_OUT];
+    for (int e = 0; e < WIDTH; e++) {
+      if (places.inside[e]) continue;
+      trail[e].from = reinterpret_cast<const Unit *>(plan.filler) + places.sum[e][TM_SUM_KEY];
+      trail[e].step = plan.step[TM_SUM_KEY];
+      trail[e].loads = trail[e].stores;
+    }
+  }
 
+  wait_for_last_launch();
 #pragma unroll 1
-  for (int left = BATCH == 1 ? 1 : plan.repeats; left > 0; left -= BATCH) {
+  for (int left = BATCH == 1 ? 1 : static_cast<int>(plan.repeats); left > 0; left -= BATCH) {
 #pragma unroll
     for (int b = 0; b < BATCH; b++) {
 #pragma unroll
       for (int e = 0; e < WIDTH; e++)
-        if (b < loads[e]) value[b][e] = *global(from[e] + uint64_t{step[e]} * b);
+        if (b < trail[e].loads) value[b][e] = *global(trail[e].from + uint64_t{trail[e].step} * b);
     }
     if (plan.order == TM_HOLD) __syncthreads();
-#pragma unroll
-    for (int b = 0; b < BATCH; b++) {
-      const uint64_t skip = uint64_t{plan.step[TM_SUM_OUT]} * b;
-      if constexpr (PACKED) {
-        if (b < stores[0]) store_together(global(to[0] + skip), value[b]);
-      } else {
-#pragma unroll
-        for (int e = 0; e < WIDTH; e++)
-          if (b < stores[e]) *global(to[e] + skip) = value[b][e];
-      }
-    }
+    store_batch<PACKED>(trail, value, plan.step[TM_SUM_OUT],
+                        plan.last_piece - places.sum[0][TM_SUM_PIECE]);
 #pragma unroll
     for (int e = 0; e < WIDTH; e++) {
-      from[e] += uint64_t{step[e]} * BATCH;
-      to[e] += uint64_t{plan.step[TM_SUM_OUT]} * BATCH;
-      loads[e] -= BATCH;
-      stores[e] -= BATCH;
+      trail[e].from += uint64_t{trail[e].step} * BATCH;
+      trail[e].to += uint64_t{plan.step[TM_SUM_OUT]} * BATCH;
+      trail[e].loads -= BATCH;
+      trail[e].stores -= BATCH;
     }
   }
 }
@@ -175,19 +131,18 @@ __global__ void __launch_bounds__(TM_MAX_THREADS)
   take_ticket(&plan.waits, &ticket);
   const uint32_t begin = (plan.waits.descending ? gridDim.x - 1 - ticket : ticket) * plan.chunk;
   const uint32_t end = min(begin + plan.chunk, plan.count);
-  using Held = std::conditional_t<sizeof(Unit) < 4, uint32_t, Unit>; // packing would wait for loads
-  Held value[SETS][WIDTH];
+  Held<Unit> value[SETS][WIDTH];
   uint32_t to[SETS][WIDTH];
 #pragma unroll
   for (int s = 0; s < SETS; s++) {
     uint32_t index[WIDTH];
 #pragma unroll
     for (int e = 0; e < WIDTH; e++) index[e] = begin + (s * WIDTH + e) * blockDim.x + threadIdx.x;
-    const Places<WIDTH> places(plan, index);
+    const Places<WIDTH> places(plan, index, SETS == 1 ? plan.form : TM_ALL_SUMS);
 #pragma unroll
     for (int e = 0; e < WIDTH; e++) {
       to[s][e] = index[e] < end ? places.sum[e][TM_SUM_OUT] : NOWHERE;
-      memcpy(&value[s][e], plan.fill, sizeof(Held));
+      memcpy(&value[s][e], plan.fill, sizeof value[s][e]);
       if (index[e] < end && places.inside[e])
         value[s][e] =
             *global(reinterpret_cast<const Unit *>(plan.source) + places.sum[e][TM_SUM_SOURCE]);
@@ -220,8 +175,12 @@ auto kernel_for(const tm_gather *plan) {
 tm_status tm_cuda_gather(tm_context *context, const tm_gather *plan) {
   using namespace tensormove;
   const int64_t elements = tm_min(plan->chunk, plan->count);
-  const Grid grid = {tm_gather_chunks(plan), tm_round_up(tm_ceil_div(elements, plan->width), WARP),
-                     0};
+  const Grid grid = {tm_gather_chunks(plan),
+                     tm_round_up(tm_ceil_div(elements, plan->width), WARP),
+                     0,
+                     plan->sides,
+                     false,
+                     plan->follows};
   if (plan->order == TM_SLIDE) TM_TRY(clear_flags(context, &plan->waits, grid.blocks + 1));
   return with_unit(plan->unit, [&](auto unit) {
     return launch(context, kernel_for<decltype(unit)>(plan), grid, *plan);

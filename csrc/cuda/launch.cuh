@@ -30,7 +30,9 @@ struct Grid {
   int64_t blocks;
   int64_t threads;
   int64_t shared_bytes;
+  uint32_t sides = 1;    // sets of so many threads
   bool together = false; // all blocks must be resident at once
+  bool early = false;    // may start before the last launch ends: it calls wait_for_last_launch
 };
 
 template <class Argument>
@@ -39,11 +41,32 @@ tm_status launch(tm_context *context, void (*kernel)(Argument), Grid grid,
   if (grid.blocks > INT32_MAX)
     return tm_fail(context, TM_BAD_VALUE, "the tensor is too large for one CUDA launch");
   void *pointer = const_cast<Argument *>(&argument);
-  using Start = cudaError_t (*)(const void *, dim3, dim3, void **, size_t, cudaStream_t);
-  const Start start = grid.together ? Start{cudaLaunchCooperativeKernel} : Start{cudaLaunchKernel};
-  return check(context,
-               start(reinterpret_cast<const void *>(kernel), dim3(grid.blocks), dim3(grid.threads),
-                     &pointer, grid.shared_bytes, static_cast<cudaStream_t>(context->stream)));
+  const void *function = reinterpret_cast<const void *>(kernel);
+  cudaFuncAttributes built = {};
+  if (grid.early) TM_TRY(check(context, cudaFuncGetAttributes(&built, function)));
+  cudaLaunchAttribute attribute = {};
+  if (grid.together) {
+    attribute.id = cudaLaunchAttributeCooperative;
+    attribute.val.cooperative = 1;
+  } else if (built.ptxVersion >= 90) { // older code cannot wait
+    attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attribute.val.programmaticStreamSerializationAllowed = 1;
+  }
+  const cudaLaunchConfig_t config = {dim3(grid.blocks),
+                                     dim3(grid.threads, grid.sides),
+                                     static_cast<size_t>(grid.shared_bytes),
+                                     static_cast<cudaStream_t>(context->stream),
+                                     &attribute,
+                                     attribute.id != cudaLaunchAttributeIgnore};
+  return check(context, cudaLaunchKernelExC(&config, function, &pointer));
+}
+
+// Also lets the next launch start, if it is an early one.
+__device__ __forceinline__ void wait_for_last_launch() {
+#if __CUDA_ARCH__ >= 900
+  cudaTriggerProgrammaticLaunchCompletion();
+  cudaGridDependencySynchronize();
+#endif
 }
 
 template <class Plan, int CELLS>

@@ -33,11 +33,11 @@ __device__ __forceinline__ void store_word(char *at, const Word &word) {
 }
 
 // Stores neighbouring elements with one aligned access.
-template <class Unit, int COUNT>
-__device__ __forceinline__ void store_together(Unit *at, const Unit (&values)[COUNT]) {
+template <class Unit, class Held, int COUNT>
+__device__ __forceinline__ void store_together(Unit *at, const Held (&values)[COUNT]) {
   Array<Unit, COUNT> together;
 #pragma unroll
-  for (int i = 0; i < COUNT; i++) together.item[i] = values[i];
+  for (int i = 0; i < COUNT; i++) together.item[i] = static_cast<Unit>(values[i]);
   *reinterpret_cast<Array<Unit, COUNT> *>(at) = together;
 }
 

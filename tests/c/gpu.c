@@ -27,16 +27,16 @@ tm_status tm_cuda_processors(tm_context *context, int *count) {
 
 /* Adds up an element's digits and coordinates. False if it is filled. */
 static bool locate(const tm_gather *plan, uint32_t index, uint32_t *sum) {
-  for (int a = 0; a < plan->axes; a++) {
+  for (uint32_t a = 0; a < plan->axes; a++) {
     index = tm_divide_small((int)index, plan->axis[a].by_inner);
     for (int s = 0; s < TM_SUMS; s++) sum[s] += index * plan->axis[a].weight[s];
   }
-  for (int k = 0; k < plan->coords; k++) {
+  for (uint32_t k = 0; k < plan->coords; k++) {
     const tm_gather_coord *coord = &plan->coord[k];
-    int g = 0;
+    uint32_t g = 0;
     while (g < plan->groups && plan->group[g].end <= sum[TM_SUM_KEY]) g++;
-    int64_t value = (int32_t)(plan->groups ? plan->group[g].offset[k] : coord->offset);
-    if (plan->table && k == plan->table_coord) {
+    int64_t value = (int32_t)plan->group[g].offset[k];
+    if (plan->table && k == 0) {
       const int64_t shift = tm_table_entry(plan->table + sum[TM_SUM_KEY], plan->wide_table);
       value = tm_add_shift(value, shift, coord->extent, coord->period, plan->reverse);
     }
@@ -50,7 +50,7 @@ static bool locate(const tm_gather *plan, uint32_t index, uint32_t *sum) {
   return true;
 }
 
-static void run_block(const tm_gather *plan, uint32_t block, uint32_t repeat) {
+static void run_block(const tm_gather *plan, uint32_t block, uint32_t side, uint32_t repeat) {
   struct {
     char *to, value[TM_WORD];
   } *held = calloc(plan->chunk, sizeof *held);
@@ -60,6 +60,7 @@ static void run_block(const tm_gather *plan, uint32_t block, uint32_t repeat) {
     const bool inside = locate(plan, block * plan->chunk + i, sum);
     if (repeat + 1 == plan->repeats && sum[TM_SUM_PIECE] >= plan->last_piece) continue;
     for (int s = 0; s <= TM_SUM_KEY; s++) sum[s] += repeat * plan->step[s];
+    for (int s = 0; s <= TM_SUM_SOURCE; s++) sum[s] += side * plan->side_step[s];
     held[i].to = plan->out + sum[TM_SUM_OUT] * unit;
     if (plan->packed) assert((uintptr_t)held[i].to / unit % TM_GATHER_WIDTH == i % TM_GATHER_WIDTH);
     const char *fill =
@@ -74,13 +75,14 @@ static void run_block(const tm_gather *plan, uint32_t block, uint32_t repeat) {
 tm_status tm_cuda_gather(tm_context *context, const tm_gather *gather) {
   (void)context;
   assert(gather->count > 0 && gather->repeats > 0 && gather->axes <= TM_GATHER_AXES);
-  assert(gather->chunk > 0 && gather->chunk <= (uint32_t)TM_MAX_THREADS * gather->width);
+  assert(gather->chunk > 0 && gather->chunk * gather->sides <= TM_MAX_THREADS * gather->width);
   assert(!gather->packed || (gather->count | gather->chunk) % TM_GATHER_WIDTH == 0);
   const uint32_t blocks = (uint32_t)tm_gather_chunks(gather);
   if (gather->order == TM_SLIDE) clear_flags(&gather->waits, blocks + 1);
   for (uint32_t ticket = 0; ticket < blocks; ticket++)
     for (uint32_t repeat = 0; repeat < gather->repeats; repeat++)
-      run_block(gather, gather->waits.descending ? blocks - 1 - ticket : ticket, repeat);
+      for (uint32_t side = 0; side < gather->sides; side++)
+        run_block(gather, gather->waits.descending ? blocks - 1 - ticket : ticket, side, repeat);
   return TM_OK;
 }
 
