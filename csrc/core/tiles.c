@@ -1,5 +1,7 @@
 #include "core/tiles.h"
 
+#include "core/box.h"
+
 enum {
   TILE_BYTES = 24 << 10,
   WIDE_TILE_BYTES = 32 << 10, /* 1 to 3 points faster, but 12 slower with arithmetic */
@@ -11,174 +13,8 @@ enum {
   ALL_BANKS = BANKS * BANK_BYTES
 };
 
-typedef struct {
-  const tm_move *move;
-  int unit; /* bytes in a source element */
-  int out_order[TM_AXIS_ROOM], source_order[TM_AXIS_ROOM];
-  int64_t extent[TM_AXIS_ROOM];
-  int col_axes;      /* how many of the source order's axes the columns reach into */
-  int64_t last_cols; /* how much of the last one's extent they take; rows take the rest */
-} box;
-
-static int64_t volume(const box *b) {
-  int64_t volume = 1;
-  for (int i = 0; i < b->move->axes; i++) volume *= b->extent[i];
-  return volume;
-}
-
-/* The place in `order` of the first axis that the box does not cover. Multiplies `reach` by the
- * extents up to and with it. */
-static int frontier(const box *b, const int *order, int64_t *reach) {
-  int place = 0;
-  for (; place < b->move->axes; place++) {
-    *reach *= b->extent[order[place]];
-    if (b->extent[order[place]] < b->move->axis[order[place]].size) break;
-  }
-  return place;
-}
-
-/* The extent of at most `most` that cuts an axis into the fewest and most even tiles, rounded so
- * that tiles start aligned. */
-static int64_t even_extent(int64_t size, int64_t most) {
-  if (most >= size) return size;
-  const int64_t grain = most >= 4L * TM_WORD        ? TM_WORD
-                        : most >= 2L * TM_TILE_GANG ? TM_TILE_GANG
-                                                    : 1;
-  return tm_round_up(tm_ceil_div(size, tm_ceil_div(size, most - most % grain)), grain);
-}
-
-/* Doubles the box along whichever side is shorter, then evens out the axes that it cuts. */
-static void grow(box *b, int64_t budget) {
-  const tm_move *move = b->move;
-  for (int i = 0; i < move->axes; i++) b->extent[i] = 1;
-  for (;;) {
-    int64_t out_reach = 1;
-    int64_t source_reach = 1;
-    const int out_place = frontier(b, b->out_order, &out_reach);
-    const int source_place = frontier(b, b->source_order, &source_reach);
-    if (out_place == move->axes) return;
-    const int i = out_reach <= source_reach ? out_place : b->source_order[source_place];
-    const int64_t room = budget / (volume(b) / b->extent[i]);
-    const int64_t size = move->axis[i].size;
-    const int64_t wanted = size <= 3 * b->extent[i] && size <= room ? size : 2 * b->extent[i];
-    if (wanted > room) break;
-    b->extent[i] = wanted;
-  }
-  for (int i = 0; i < move->axes; i++) b->extent[i] = even_extent(move->axis[i].size, b->extent[i]);
-}
-
-static int64_t col_extent(const box *b, int place) {
-  if (place >= b->col_axes) return 1;
-  return place == b->col_axes - 1 ? b->last_cols : b->extent[b->source_order[place]];
-}
-
-static int64_t col_count(const box *b) {
-  int64_t cols = 1;
-  for (int place = 0; place < b->col_axes; place++) cols *= col_extent(b, place);
-  return cols;
-}
-
-/* The coordinates that columns affect, or that rows do. */
-static unsigned affected(const box *b, bool by_cols) {
-  unsigned mask = 0;
-  for (int place = 0; place < b->move->axes; place++) {
-    const int i = b->source_order[place];
-    if ((by_cols ? col_extent(b, place) : b->extent[i] / col_extent(b, place)) > 1)
-      mask |= tm_affected(b->move, &b->move->axis[i]);
-  }
-  return mask;
-}
-
-/* Whether every TM_TILE_GANG columns are contiguous and aligned in the source. */
-static bool can_gang(const box *b) {
-  const tm_move *move = b->move;
-  int64_t bits = tm_address(move->data[TM_SOURCE]);
-  int64_t run = b->unit;
-  int place = 0;
-  for (bool whole = true; whole && place < b->col_axes; place++) {
-    const int i = b->source_order[place];
-    const tm_axis *axis = &move->axis[i];
-    if (!tm_is_plain(move, axis) || axis->stride[TM_SOURCE] != run) break;
-    bits |= (axis->size - b->extent[i]) * run;
-    whole = col_extent(b, place) == axis->size;
-    run *= col_extent(b, place);
-  }
-  for (; place < move->axes; place++) bits |= move->axis[b->source_order[place]].stride[TM_SOURCE];
-  bits |= tm_part_bits(move);
-  return b->unit * TM_TILE_GANG <= TM_WORD && (bits | run) % ((int64_t)b->unit * TM_TILE_GANG) == 0;
-}
-
-/* Shares a plain axis between at most `room` columns and the rows. Returns the columns' part, and
- * trims the extent to a multiple of it. */
-static int64_t share_axis(int64_t *extent, int64_t size, int64_t room) {
-  for (int64_t share = room; 4 * share >= 3 * room; share--)
-    if (*extent % share == 0 && (share % TM_TILE_GANG == 0 || *extent % TM_TILE_GANG)) return share;
-  for (;; *extent = tm_ceil_div(*extent, 2)) {
-    const int64_t share = even_extent(*extent, room);
-    const int64_t whole = tm_round_up(*extent, share);
-    if (whole > size) continue;
-    *extent = whole;
-    return share;
-  }
-}
-
-/* Gives the columns as many axes as `most` columns allow. A long axis is shared with the rows if
- * it is plain; any other is left to the rows if the columns can do without, or else cut short. */
-static void deal_columns(box *b, int64_t most) {
-  int64_t cols = 1;
-  b->col_axes = 0;
-  for (int place = 0; place < b->move->axes && 2 * cols <= most; place++) {
-    const int i = b->source_order[place];
-    const int64_t size = b->move->axis[i].size;
-    const int64_t room = most / cols;
-    b->col_axes = place + 1;
-    b->last_cols = b->extent[i];
-    if (b->extent[i] <= room) {
-      cols *= b->extent[i];
-      continue;
-    }
-    if (cols >= TM_TILE_THREADS / 8 &&
-        (!tm_is_plain(b->move, &b->move->axis[i]) || cols * TM_TILE_GANG >= most)) {
-      b->last_cols = 1;
-    } else if (tm_is_plain(b->move, &b->move->axis[i])) {
-      b->last_cols = share_axis(&b->extent[i], size, room);
-    } else {
-      b->last_cols = b->extent[i] = even_extent(size, room);
-    }
-    return;
-  }
-}
-
-/* Takes axes out of the rows, outermost first, until rows and columns share no coordinate. */
-static void separate(box *b) {
-  const tm_move *move = b->move;
-  while (b->col_axes > 1 && (affected(b, true) & affected(b, false))) {
-    box fewer = *b;
-    fewer.last_cols = fewer.extent[fewer.source_order[--fewer.col_axes - 1]];
-    if (col_count(&fewer) < TM_TILE_THREADS / 8) break;
-    *b = fewer;
-  }
-  const unsigned mask = affected(b, true);
-  for (int place = 0; place < move->axes; place++) {
-    const int i = b->source_order[place];
-    if (mask & tm_affected(move, &move->axis[i])) b->extent[i] = col_extent(b, place);
-  }
-}
-
-/* Spends what cutting the columns left of the budget on more rows. */
-static void top_up(box *b, int64_t budget) {
-  const tm_move *move = b->move;
-  const unsigned mask = affected(b, true);
-  for (int place = 0; place < move->axes && 2 * volume(b) <= budget; place++) {
-    const int i = b->source_order[place];
-    const bool in_cols = place < b->col_axes - 1 || col_extent(b, place) > 1;
-    if (in_cols || mask & tm_affected(move, &move->axis[i])) continue;
-    b->extent[i] = even_extent(move->axis[i].size, budget / (volume(b) / b->extent[i]));
-  }
-}
-
 /* How many axes an output line spans. Every operand but the source has one stride along it. */
-static int line_axes(const box *b) {
+static int line_axes(const tm_box *b) {
   const tm_move *move = b->move;
   if (!move->arithmetic && move->axis[0].stride[TM_OUT] != move->unit) return 0;
   int64_t length = 1;
@@ -190,30 +26,13 @@ static int line_axes(const box *b) {
   return move->axes;
 }
 
-static int64_t line_length(const box *b) {
+static int64_t line_length(const tm_box *b) {
   int64_t length = 1;
   for (int i = line_axes(b) - 1; i >= 0; i--) length *= b->extent[i];
   return length;
 }
 
-/* Returns the gang size. */
-static int shape_box(box *b, int64_t budget) {
-  grow(b, budget);
-  box ganged = *b;
-  deal_columns(&ganged, (int64_t)TM_TILE_THREADS * TM_TILE_GANG);
-  separate(&ganged);
-  top_up(&ganged, budget);
-  if (can_gang(&ganged)) {
-    *b = ganged;
-    return TM_TILE_GANG;
-  }
-  deal_columns(b, TM_TILE_THREADS);
-  separate(b);
-  top_up(b, budget);
-  return 1;
-}
-
-static void plan_grid(tm_tiles *tiles, tm_map *map, const box *b) {
+static void plan_grid(tm_tiles *tiles, tm_map *map, const tm_box *b) {
   const tm_move *move = b->move;
   tiles->count = 1;
   tiles->grid.begin = map->cells;
@@ -234,14 +53,14 @@ static void plan_grid(tm_tiles *tiles, tm_map *map, const box *b) {
 
 /* The shortest segment of at least `least` bytes that is whole words and ends where a digit does.
  */
-static int64_t find_segment(const box *b, int64_t least) {
+static int64_t find_segment(const tm_box *b, int64_t least) {
   int64_t below = b->unit;
   for (int i = 0; i < b->move->axes; below *= b->extent[i++]) {
     const int64_t cols = i == b->source_order[b->col_axes - 1] ? b->last_cols : 1;
     const int64_t step = TM_WORD / tm_alignment(below);
     const int64_t first = tm_round_up(tm_ceil_div(least, below), step);
     /* Nothing is added to the slots of the outermost digit, so its last segment may be short. */
-    const bool outermost = below * b->extent[i] == volume(b) * b->unit;
+    const bool outermost = below * b->extent[i] == tm_box_volume(b) * b->unit;
     for (int64_t n = first; n <= tm_min(b->extent[i], 4 * first); n += step)
       if ((outermost || b->extent[i] % n == 0) &&
           (cols % n == 0 || n % cols == 0 || cols == b->extent[i]))
@@ -250,7 +69,7 @@ static int64_t find_segment(const box *b, int64_t least) {
   return tm_round_up(below, TM_WORD);
 }
 
-static void plan_loads(tm_tiles *tiles, tm_map *map, const box *b) {
+static void plan_loads(tm_tiles *tiles, tm_map *map, const tm_box *b) {
   const int axes = b->move->axes;
   tm_part col_index[TM_AXIS_ROOM];
   tm_part col_slot[TM_AXIS_ROOM];
@@ -258,7 +77,7 @@ static void plan_loads(tm_tiles *tiles, tm_map *map, const box *b) {
   tm_part row_slot[TM_AXIS_ROOM];
   for (int place = 0; place < axes; place++) {
     const int i = b->source_order[place];
-    const int64_t cols = col_extent(b, place);
+    const int64_t cols = tm_col_extent(b, place);
     const int64_t below = tm_volume(b->move, i);
     int64_t slot = b->unit;
     for (int inner = 0; inner < i; inner++) slot *= b->extent[inner];
@@ -271,21 +90,21 @@ static void plan_loads(tm_tiles *tiles, tm_map *map, const box *b) {
   tiles->col_slot = tm_add_form(map, col_slot, axes);
   tiles->row_index = tm_add_form(map, row_index, axes);
   tiles->row_slot = tm_add_form(map, row_slot, axes);
-  tiles->col_coords = affected(b, true);
-  tiles->gangs = tm_make_divider(col_count(b) / tiles->gang);
-  tiles->rows = (int)(volume(b) / col_count(b));
+  tiles->col_coords = tm_box_affected(b, true);
+  tiles->gangs = tm_make_divider(tm_col_count(b) / tiles->gang);
+  tiles->rows = (int)(tm_box_volume(b) / tm_col_count(b));
   tiles->row_step = TM_TILE_THREADS / (int)tiles->gangs.size;
   tiles->row_step = (int)tm_min(tiles->row_step, tiles->rows);
   tiles->depth =
       tm_make_divider(tm_round_up(tm_ceil_div(tiles->rows, tiles->row_step), TM_TILE_ROWS));
   /* Neighbouring threads' slots are often a power of two apart: a gap that often spreads them. */
-  const int64_t apart = tm_evaluate(map, tiles->col_slot, tiles->gang % col_count(b));
+  const int64_t apart = tm_evaluate(map, tiles->col_slot, tiles->gang % tm_col_count(b));
   tiles->gap = (int)tm_max(BANK_BYTES, b->unit);
   if (apart % (2L * tiles->gap)) tiles->gap = 0;
   tiles->segment = tm_make_divider(find_segment(b, tm_max(ALL_BANKS, apart)));
 }
 
-static void plan_stores(tm_tiles *tiles, tm_map *map, const box *b) {
+static void plan_stores(tm_tiles *tiles, tm_map *map, const tm_box *b) {
   const tm_move *move = b->move;
   const int first = line_axes(b);
   const int64_t length = line_length(b);
@@ -298,7 +117,7 @@ static void plan_stores(tm_tiles *tiles, tm_map *map, const box *b) {
     if (b->extent[i] < axis->size) bits |= (b->extent[i] | axis->size) * axis->stride[TM_OUT];
   }
   tiles->line_index = tm_add_form(map, digits, move->axes);
-  tiles->line_count = (int)(volume(b) / length);
+  tiles->line_count = (int)(tm_box_volume(b) / length);
   tiles->line_bytes = (int)length * b->unit;
   tiles->aligned = tm_alignment(bits | tiles->line_bytes) == TM_WORD;
   tiles->words =
@@ -308,11 +127,12 @@ static void plan_stores(tm_tiles *tiles, tm_map *map, const box *b) {
   tm_plan_line_parts(&tiles->lines, move, first, length, length < whole ? length | whole : 0);
 }
 
-static void plan_shared_memory(tm_tiles *tiles, const box *b) {
+static void plan_shared_memory(tm_tiles *tiles, const tm_box *b) {
   const int64_t offset = sizeof(int64_t);
   const int64_t rows = tiles->row_step * tiles->depth.size;
   const int64_t lines = tiles->line_count * offset * (b->move->arithmetic ? TM_OPERANDS : 1);
-  const int64_t bytes = volume(b) * b->unit + 2L * TM_WORD; /* partial words read past the end */
+  const int64_t bytes =
+      tm_box_volume(b) * b->unit + 2L * TM_WORD; /* partial words read past the end */
   tiles->row_slots_at = (int)(rows * offset);
   tiles->lines_at = tiles->row_slots_at + (int)(rows * (int64_t)sizeof(int32_t));
   tiles->turns_at = tiles->lines_at + (int)tm_round_up(lines, TM_WORD);
@@ -337,7 +157,7 @@ static int count_conflicts(const tm_tiles *tiles, const tm_map *map) {
 }
 
 /* Instructions per byte, roughly. They bound the kernel from about 8 on. */
-static int64_t estimate_cost(const tm_tiles *tiles, const tm_map *map, const box *b) {
+static int64_t estimate_cost(const tm_tiles *tiles, const tm_map *map, const tm_box *b) {
   enum {
     PER_TURN = 60,
     PER_TABLES = 600,
@@ -361,7 +181,7 @@ static int64_t estimate_cost(const tm_tiles *tiles, const tm_map *map, const box
   const int64_t single = tiles->gang == 1 ? LEAST_SINGLE + TM_TILE_GANG / b->unit : 0;
   const int64_t banks = OTHER_ACCESSES + PER_CONFLICT * count_conflicts(tiles, map) / b->unit;
   const int64_t least = tm_max(banks, b->move->arithmetic ? LEAST_ARITHMETIC : single);
-  return tm_max(least, (TM_TILE_THREADS * thread + stores) / (volume(b) * b->unit));
+  return tm_max(least, (TM_TILE_THREADS * thread + stores) / (tm_box_volume(b) * b->unit));
 }
 
 bool tm_tile_in_place(tm_tiles *tiles, tm_map *map, const tm_move *move, tm_move *rest) {
@@ -389,7 +209,7 @@ bool tm_plan_tiles(const tm_context *context, tm_tiles *tiles, tm_map *map, cons
   if (move->axes == 0 || !tm_fills_evenly(move)) return false;
   if (move->data[TM_SCALE] && tm_may_fill(move)) return false;
 
-  box b = {.move = move};
+  tm_box b = {.move = move};
   b.unit = tm_source_unit(move);
   for (int i = 0; i < move->axes; i++) b.out_order[i] = i;
   tm_source_order(move, b.source_order);
@@ -400,7 +220,7 @@ bool tm_plan_tiles(const tm_context *context, tm_tiles *tiles, tm_map *map, cons
                              : tm_clamp(bytes / MIN_TILES, MIN_TILE_BYTES,
                                         move->arithmetic ? TILE_BYTES : WIDE_TILE_BYTES);
   for (int64_t budget = wanted / b.unit; budget > 1; budget /= 2) {
-    tiles->gang = shape_box(&b, budget);
+    tiles->gang = tm_shape_box(&b, budget);
     const uint8_t cells = map->cells;
     if (cells + 6 * move->axes > TM_MAX_CELLS) return false;
     plan_grid(tiles, map, &b);
