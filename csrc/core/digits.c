@@ -52,6 +52,13 @@ static int64_t bytes_below(const tm_digits *digits, int end) {
   return bytes;
 }
 
+/* Leaves a digit only every `inner`-th of its steps. */
+static void keep_outer_part(tm_digit *digit, int64_t inner) {
+  digit->size /= inner;
+  digit->spacing *= inner;
+  for (int s = 0; s < TM_SUMS; s++) digit->stride[s] *= inner;
+}
+
 /* Splits a digit so that its inner part has from `least` to `most` steps. */
 static bool split_digit(tm_digits *digits, int i, int64_t least, int64_t most) {
   tm_digit *inner = &digits->digit[i];
@@ -60,9 +67,7 @@ static bool split_digit(tm_digits *digits, int i, int64_t least, int64_t most) {
   if (size > most || digits->count == TM_GATHER_AXES) return false;
   memmove(inner + 1, inner, (size_t)(digits->count++ - i) * sizeof *inner);
   inner->size = size;
-  inner[1].size /= size;
-  inner[1].spacing *= size;
-  for (int s = 0; s < TM_SUMS; s++) inner[1].stride[s] *= size;
+  keep_outer_part(inner + 1, size);
   return true;
 }
 
@@ -101,9 +106,7 @@ tm_digit tm_take_sides(tm_digits *digits, bool tuned) {
       continue;
     side = *digit;
     for (side.size = TM_GATHER_SIDES; digit->size % side.size;) side.size--;
-    digit->size /= side.size;
-    digit->spacing *= side.size;
-    for (int s = 0; s < TM_SUMS; s++) digit->stride[s] *= side.size;
+    keep_outer_part(digit, side.size);
     if (digit->size == 1) memmove(digit, digit + 1, (size_t)(--digits->count - i) * sizeof *digit);
     break;
   }

@@ -228,8 +228,10 @@ bool tm_plan_tiles(const tm_context *context, tm_tiles *tiles, tm_map *map, cons
     plan_stores(tiles, map, &b);
     plan_shared_memory(tiles, &b);
     if (map->cells > TM_FEW_CELLS || tiles->count > INT32_MAX) return false;
-    tiles->cost = estimate_cost(tiles, map, &b);
-    if (tiles->shared_bytes <= SHARED_BYTES) return true;
+    if (tiles->shared_bytes <= SHARED_BYTES) {
+      tiles->cost = estimate_cost(tiles, map, &b);
+      return true;
+    }
     map->cells = cells;
   }
   return false;
