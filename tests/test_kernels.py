@@ -281,6 +281,25 @@ def test_narrow_innermost_groups_shift(shape, device):
         check(call.group_shift(x, (1, 2, 5), dim, 3), device)
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize("dtype", [U8, BF16, torch.complex128])
+@pytest.mark.parametrize("gap", [0, 5])
+def test_innermost_groups_are_dealt_out(gap, dtype):
+    height, width, channels = 9, 23, 200
+    pixel = channels + gap
+    plane = (1, width * pixel, pixel)
+    frame = height * width * pixel
+    images = guarded(data(6, channels, height, width, dtype=dtype).but(strides=(frame, *plane)))
+    clips = data(2, 3, channels, height, width, dtype=dtype).but(strides=(3 * frame, frame, *plane))
+    for case in [
+        call.temporal_shift(images, 3, 4),
+        call.group_shift(images, ((0, 1), (2, -23), (-9, 0), (-1, 30), (8, -22)), (2, 3), 1),
+        call.tin_shift(clips, table([[1, 0, -2, 3], [-(2**63), -1, 2, 0]])),
+    ]:
+        for isa in instruction_sets("cpu"):
+            assert check(case, "cpu", [{"isa": isa}, {"isa": isa, "chunk_bytes": 64}]) == {"deal"}
+
+
 @pytest.mark.parametrize("megabytes", [2, 25])
 def test_sizes_that_are_fetched_ahead_and_streamed(megabytes, device):
     each_isa = [{"isa": isa} for isa in instruction_sets(device)]

@@ -13,6 +13,11 @@ enum {
   GROUPED_RUN = 256, /* up to here, groups of LARGE_GROUP bytes go one at a time: 69% for 26% */
   LARGE_GROUP = 2048,
   MANY_ROWS = 256,
+  /* Dealing is about 1.2 times as fast as runs or shuffles. It loses on larger pixels, on smaller
+   * groups, and with fewer bytes of a group in a line. */
+  DEALT_PIXEL = 8 << 10,
+  DEALT_GROUP = 6,
+  DEALT_LINE = 256,
   SHORT_LINE = 16,   /* elements: packing 3 was 2 to 5 times as fast, and 16 tied */
   SMALL_MOVE = 2048, /* runs up to which a table costs more than it saves, */
   TINY_MOVE = 256    /* unless it is that of a tile, and they are single elements */
@@ -44,6 +49,20 @@ static bool try_slabs(tm_context *context, tm_move *move, tm_slab_kind kind, tm_
   if (!matrix.split) return true;
   tm_simplify(&rest);
   *status = tm_launch(context, &rest);
+  return true;
+}
+
+static bool try_dealing(tm_context *context, const tm_move *move, const tm_runs *runs) {
+  tm_dealing dealing;
+  if (context->tuning.kernel || !(move->groups || move->tables) ||
+      !tm_plan_dealing(&dealing, move, runs))
+    return false;
+  const int64_t pixel = dealing.pixel * move->unit;
+  const int64_t group = pixel / dealing.groups;
+  if (context->tuning.chunk_bytes <= 0 &&
+      (pixel > DEALT_PIXEL || group < DEALT_GROUP || group * dealing.line < DEALT_LINE))
+    return false;
+  tm_cpu_deal(context, move, &dealing);
   return true;
 }
 
@@ -81,6 +100,7 @@ static bool is_better_in_pieces(const tm_context *context, const tm_move *move,
 
 tm_status tm_cpu_copy(tm_context *context, tm_move *move, tm_runs *runs) {
   const int64_t count = runs->rows * runs->pieces;
+  if (try_dealing(context, move, runs)) return TM_OK;
   const int grouped = find_large_groups(context, move);
   if (grouped >= 0 && wants_table(context, move, count / move->groups, GROUPED_RUN))
     return copy_groups(context, move, grouped);

@@ -137,6 +137,11 @@ TM_INLINE void copy_strided(char *to, const char *from, step by, int64_t bytes, 
   }
 }
 
+/* Whether runs are long, or whole lines. */
+TM_INLINE bool is_worth_streaming(const char *to, int64_t bytes, step by) {
+  return bytes >= STREAM_RUN || (tm_address(to) | bytes | by.to) % CACHE_LINE == 0;
+}
+
 /* The fill pattern, repeated. */
 typedef struct {
   char bytes[FILL_BYTES + TM_WORD];

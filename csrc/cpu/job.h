@@ -3,6 +3,7 @@
 #define TM_CPU_JOB_H
 
 #include "core/launch.h"
+#include "cpu/dealing.h"
 #include "cpu/matrix.h"
 #include "cpu/walk.h"
 
@@ -24,6 +25,7 @@ typedef struct {
   int64_t batch; /* in one work item: the chunks of a slide, or the elements of lines */
   int64_t kept;  /* bytes that a work item of a slide stores last */
   const tm_lines *lines;
+  const tm_dealing *dealing;
   const tm_taps *taps;
   const tm_tensor *sums, *image;
   const tm_matrix *matrix;
@@ -32,7 +34,7 @@ typedef struct {
 
 /* Each takes a tm_cpu_job and a range of its work items. */
 typedef struct {
-  tm_task runs, slide, lines, slabs, tiles, interlace, sums;
+  tm_task runs, slide, lines, slabs, tiles, deal, interlace, sums;
 } tm_cpu_kernels;
 
 extern const tm_cpu_kernels tm_baseline_kernels, tm_avx2_kernels, tm_avx512_kernels;

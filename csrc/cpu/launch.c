@@ -93,6 +93,16 @@ void tm_cpu_run_items(tm_context *context, const tm_move *move, tm_cpu_job job, 
          tm_out_bytes(move));
 }
 
+void tm_cpu_deal(tm_context *context, const tm_move *move, const tm_dealing *dealing) {
+  tm_map map;
+  tm_compile(&map, move);
+  tm_cpu_job job = {.map = &map, .dealing = dealing};
+  plan_fetching(context, &job, move);
+  context->kernels |= TM_KERNEL_DEAL;
+  spread(context, kernels_for(context)->deal, &job, tm_volume(move, move->axes) / dealing->pixel,
+         tm_out_bytes(move));
+}
+
 void tm_cpu_lines(tm_context *context, const tm_move *move, const tm_lines *lines) {
   tm_map map;
   tm_compile(&map, move);

@@ -46,9 +46,8 @@ TM_INLINE void sort_by_source(run *list, int count) {
 TM_INLINE int flags_of(const tm_cpu_job *job, route way, const run *r, step by) {
   const int source = r->from && way != BUFFER_TO_OUT ? FETCH_FROM : 0;
   if (way != SOURCE_TO_OUT) return source | BUFFERED;
-  const bool lines = (tm_address(r->to) | r->bytes | by.to) % CACHE_LINE == 0;
   const bool stream = job->stream && job->runs->order == TM_COPY;
-  return source | (stream && (lines || r->bytes >= STREAM_RUN) ? STREAM : 0);
+  return source | (stream && is_worth_streaming(r->to, r->bytes, by) ? STREAM : 0);
 }
 
 /* Through a buffer, the scout goes half its way on each leg. */
