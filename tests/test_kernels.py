@@ -300,6 +300,14 @@ def test_innermost_groups_are_dealt_out(gap, dtype):
             assert check(case, "cpu", [{"isa": isa}, {"isa": isa, "chunk_bytes": 64}]) == {"deal"}
 
 
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
+@pytest.mark.parametrize("channels", [49, 130])
+def test_transposes_into_rows_a_kibibyte_apart(channels, dtype):
+    case = call.seqlen2spatial(data(2, 1024, channels, dtype=dtype), size=(32, 32))
+    streamed = {"kernel": "tiles", "chunk_bytes": 4096}
+    check(case, "cpu", [{"isa": isa, **streamed} for isa in instruction_sets("cpu")])
+
+
 @pytest.mark.parametrize("megabytes", [2, 25])
 def test_sizes_that_are_fetched_ahead_and_streamed(megabytes, device):
     each_isa = [{"isa": isa} for isa in instruction_sets(device)]

@@ -1,11 +1,15 @@
 /* The tile kernel, for transposes. A tile is cut into squares of a cache line a side, so that every
- * line is loaded and stored once, whole. With arithmetic, a row of squares passes through a buffer.
- */
+ * line is loaded and stored once, whole. With arithmetic, or where the output's rows alias, a row
+ * of squares passes through a buffer. */
 #ifndef TM_CPU_TILES_H
 #define TM_CPU_TILES_H
 
 #include "cpu/lines.h"
 #include "cpu/squares.h"
+
+/* Rows that are a multiple of this apart stream 1.5 times as fast whole as a line of each in turn.
+ * Others lose up to a quarter. */
+enum { ALIASING = 1024 };
 
 /* Rows that are contiguous in the source, up to a cache line of them, or that are all filled. */
 typedef struct {
@@ -190,12 +194,18 @@ static void tiles_task(void *argument, int64_t begin, int64_t end) {
         tm_ceil_div(t->rows * unit, TM_WORD) * tm_ceil_div(t->cols * unit, CACHE_LINE);
     const int64_t share = tm_ceil_div(next->cols * next->lines, bands);
     for (const stripe *s = t->stripe; s < t->stripe + t->stripes; s++) {
-      target to = {map->data[TM_OUT] + t->first_col * unit, t->row_at[TM_OUT] + s->first,
-                   job->stream && t->aligned};
-      if (job->matrix->arithmetic) to = (target){buffer, buffer_rows, false};
+      const target out = {map->data[TM_OUT] + t->first_col * unit, t->row_at[TM_OUT] + s->first,
+                          job->stream && t->aligned};
+      const bool buffered =
+          job->matrix->arithmetic || (out.stream && job->rows->stride[TM_OUT] % ALIASING == 0);
+      const target to = buffered ? (target){buffer, buffer_rows, false} : out;
       FOR_UNIT(unit, move_stripe(to, t, *s, &ahead, share, map, fill, UNIT));
-      if (job->matrix->arithmetic)
+      if (job->matrix->arithmetic) {
         combine_stripe(job, t, *s, residual_ahead(job, t, s, next), buffer, buffer_rows[1], unit);
+      } else if (buffered) {
+        for (int row = 0; row < s->rows; row++)
+          copy_bytes(out.data + out.offsets[row], buffer + buffer_rows[row], t->cols * unit, true);
+      }
     }
   }
   if (job->stream) finish_streaming();
