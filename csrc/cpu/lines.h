@@ -137,6 +137,9 @@ TM_INLINE void combine_typed(const tm_map *map, const sheet *s, tm_dtype dtype, 
       combine_step(out, dtype, terms, first, UNROLL, stream);
     for (; first < count; first += LANES)
       combine_step(out, dtype, terms, tm_min(first, count - LANES), 1, stream);
+    const term *residual = &terms[TM_RESIDUAL];
+    if (residual->at) /* the steps miss an unaligned row's last cache line */
+      prefetch(residual->at, count * s->stride[TM_RESIDUAL] - 1 + residual->ahead);
     if (row == s->rows) return;
     out += s->row_stride[TM_OUT];
     terms[TM_SOURCE].ahead += s->drift;
