@@ -11,7 +11,18 @@ _native = torch.ops._tensormove_tuning
 
 # In the order of tm_isa, and of the bits of tm_kernel.
 _INSTRUCTION_SETS = (None, "baseline", "avx2", "avx512")
-_KERNELS = ("runs", "slabs", "tiles", "hold", "slide", "interlace", "gather", "squares", "deal")
+_KERNELS = (
+    "runs",
+    "slabs",
+    "tiles",
+    "hold",
+    "slide",
+    "interlace",
+    "gather",
+    "squares",
+    "deal",
+    "chains",
+)
 
 _settings = [(0, 0, 0, 0)]
 _logs: list[set[str]] = []

@@ -107,8 +107,12 @@ def test_slabs_and_strips_that_one_thread_owns(shape, threads):
     torch.set_num_threads(threads)
     try:
         for amount in (1, -1, shape[1] // 3 + 1, 1 - shape[1] // 2):
+            # A thread cannot keep so large a piece that wraps, unless it is cut into strips.
+            far = abs(amount) > 1 and abs(amount) * shape[2] > 2**16
             for shifts, dims in [(amount, 1), ((amount, -37), (1, 2))]:
-                assert "slide" in check(call.roll_(data(*shape), shifts, dims), "cpu")
+                in_strips = dims == 1 and shape[2] > 2**16
+                rolls_by = "chains" if far and not in_strips else "slide"
+                assert rolls_by in check(call.roll_(data(*shape), shifts, dims), "cpu")
                 assert "slide" in check(call.shift_(data(*shape), shifts, dims, 2), "cpu")
     finally:
         torch.set_num_threads(before)

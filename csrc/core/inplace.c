@@ -7,6 +7,7 @@
  *   team    On the GPU, a slab fits one chunk per multiprocessor: the same, with a team of blocks.
  *   slide   Elements all move one way along the outermost moved axis, so chunks can follow each
  *           other. A roll first saves the piece that wraps, in batches that fit the scratch.
+ *   chain   On the CPU, that piece is large: follow where elements come from, many side by side.
  *   peel    Several axes move and that piece is too big, or their rows are too short:
  *           the outermost one goes alone.
  *   blocks  That piece is too big even then: roll whole blocks of the shift's length by one, which
@@ -24,7 +25,7 @@ enum {
   BOUNCE_BYTES = 8 << 20, /* two trips through the L2 take no longer than starting a team */
   LARGE_TEAM = 3 << 19,   /* bytes from which a slide gained 8 points on a team, */
   LITTLE_WRAP = 32,       /* if at most this part of them wraps */
-  SOME_WRAP = 8,          /* the same against ragged strips, on which it gained up to 23 */
+  SOME_WRAP = 8,          /* the same against ragged strips (up to 23), and a CPU's chains */
   FEW_BLOCKS = 8,         /* ten with short rows were five times as slow as peeling */
   UNHELD_ROW = 56,        /* bytes; runs of these cost more than a second pass in a hold, */
   PEELED_ROW = 128,       /* and of these in a team or a slide */
@@ -93,14 +94,14 @@ static tm_status stash_wrapped(tm_inplace *j, const tm_view *view, int outer, bo
   return tm_stash_pass(j, &piece, back);
 }
 
-/* Cuts an idle axis into batches whose `wrapped` bytes fit the scratch. Sets `done` if one can. */
-static tm_status try_batches(tm_inplace *j, const tm_view *view, int64_t wrapped, bool *done) {
+/* Cuts an idle axis into batches whose `saved` bytes fit the scratch. Sets `done` if one can. */
+static tm_status try_batches(tm_inplace *j, const tm_view *view, int64_t saved, bool *done) {
   int idle = view->axes - 1;
   while (idle >= 0 && view->axis[idle].offset) idle--;
   *done = idle >= 0;
   if (!*done) return TM_OK;
   const int64_t size = view->axis[idle].size;
-  int64_t batch = j->save_limit / (wrapped / size);
+  int64_t batch = j->save_limit / tm_ceil_div(saved, size);
   if (idle == 0) {
     const int64_t grain = tm_max(1, j->min_strip / tm_bytes_below(view, 0));
     batch -= batch % grain;
@@ -115,6 +116,12 @@ static tm_status try_batches(tm_inplace *j, const tm_view *view, int64_t wrapped
     TM_TRY(move_view(j, &part));
   }
   return TM_OK;
+}
+
+static tm_status try_chains(tm_inplace *j, const tm_view *view, bool *done) {
+  int64_t excess = 0;
+  TM_TRY(tm_try_chains(j, view, done, &excess));
+  return excess ? try_batches(j, view, excess, done) : TM_OK;
 }
 
 static tm_status peel(tm_inplace *j, tm_view *view, int outer) {
@@ -189,9 +196,13 @@ static tm_status roll_large(tm_inplace *j, tm_view *view, int outer, bool short_
   const int64_t wrapped = slabs * tm_wrapped_bytes(view, outer);
   const bool alone = tm_outermost_moved(view, outer) < 0;
   const bool cpu = j->context->device == TM_CPU;
+  bool done = false;
+  const int64_t size = view->axis[outer].size;
+  const bool far = length * row > TM_SLIDE_BYTES && length > size / SOME_WRAP;
+  if (cpu && (far || wrapped > j->save_limit)) TM_TRY(try_chains(j, view, &done));
+  if (done) return TM_OK;
   /* Peeling takes three passes unless a GPU holds the outermost axis in strips. A few blocks take
    * the other axes along instead. */
-  const int64_t size = view->axis[outer].size;
   const bool strips =
       !cpu && size * tm_min(row, j->min_strip) <= (int64_t)TM_MAX_CHUNK * j->processors;
   const int most_blocks = cpu || row < j->min_strip ? FEW_BLOCKS : FEW_BLOCKS * FEW_BLOCKS;
@@ -207,7 +218,6 @@ static tm_status roll_large(tm_inplace *j, tm_view *view, int outer, bool short_
     TM_TRY(tm_slide_pass(j, view, outer));
     return stash_wrapped(j, view, outer, true);
   }
-  bool done = false;
   TM_TRY(try_batches(j, view, wrapped, &done));
   if (done) return TM_OK;
   return alone ? roll_blocks(j, view, outer) : peel(j, view, outer);

@@ -2,6 +2,7 @@
 #ifndef TM_CORE_LAUNCH_H
 #define TM_CORE_LAUNCH_H
 
+#include "core/chains.h"
 #include "core/gather.h"
 #include "core/interlace.h"
 #include "core/runs.h"
@@ -29,6 +30,7 @@ bool tm_cpu_try_held_slabs(tm_context *context, const tm_move *move);
 void tm_cpu_runs(tm_context *context, const tm_move *move, const tm_map *map, const tm_runs *runs);
 void tm_cpu_interlace(tm_context *context, const tm_move *move, const tm_map *map,
                       const tm_taps *taps);
+void tm_cpu_chains(tm_context *context, const tm_chains *chains);
 void tm_cpu_sums(tm_context *context, const tm_tensor *out, const tm_tensor *image);
 
 /* The scratch that a slide takes after its flags. */

@@ -91,7 +91,7 @@ tm_status tm_stash_pass(tm_inplace *j, const tm_view *view, bool back) {
     }
   }
   if (j->rehearsal) {
-    j->saved_bytes = tm_max(j->saved_bytes, tm_round_up(bytes, TM_WORD));
+    tm_need_saved(j, bytes);
     return TM_OK;
   }
   move.data[back ? TM_SOURCE : TM_OUT] = j->saved;

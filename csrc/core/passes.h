@@ -14,6 +14,11 @@ typedef struct {
   uint32_t *flags;
 } tm_inplace;
 
+/* In a rehearsal: the scratch must save so many bytes. */
+TM_INLINE void tm_need_saved(tm_inplace *j, int64_t bytes) {
+  j->saved_bytes = tm_max(j->saved_bytes, tm_round_up(bytes, TM_WORD));
+}
+
 /* Holds a slab of the first `inner` axes, the first of them cut into strips of `strip`, and of the
  * moved axes further out. Sets `held` if that fits. */
 tm_status tm_hold_pass(tm_inplace *j, const tm_view *view, int inner, int64_t strip, bool team,

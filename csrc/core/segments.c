@@ -109,7 +109,7 @@ tm_status tm_try_segments(tm_inplace *j, const tm_view *view, int outer, bool *d
     return TM_OK;
   *done = true;
   if (j->rehearsal) {
-    j->saved_bytes = tm_max(j->saved_bytes, tm_round_up(saved, TM_WORD));
+    tm_need_saved(j, saved);
     return TM_OK;
   }
   TM_TRY(save_edges(j, &s));

@@ -10,8 +10,14 @@
 /* Shares in the comments on tuning constants are of a plain copy's speed, on AMD Zen 3 or 5. */
 enum {
   TM_AHEAD_BYTES = 8 << 10, /* that the source is fetched: 4 KiB lost 6 points, 16 gained none */
+  TM_STRIP_BYTES = 4 << 10, /* of chains side by side; up to 16 KiB gave the same */
   TM_PERIOD_RUNS = 64       /* the most runs in a period of rows */
 };
+
+/* How a tower's chains are cut into work items. */
+typedef struct {
+  int64_t width, in_row, count;
+} tm_strips;
 
 typedef struct {
   const tm_map *map;
@@ -25,6 +31,8 @@ typedef struct {
   int64_t batch; /* in one work item: the chunks of a slide, or the elements of lines */
   int64_t kept;  /* bytes that a work item of a slide stores last */
   const tm_lines *lines;
+  const tm_chains *chains;
+  tm_strips strips[2];
   const tm_dealing *dealing;
   const tm_taps *taps;
   const tm_tensor *sums, *image;
@@ -34,7 +42,7 @@ typedef struct {
 
 /* Each takes a tm_cpu_job and a range of its work items. */
 typedef struct {
-  tm_task runs, slide, lines, slabs, tiles, deal, interlace, sums;
+  tm_task runs, slide, lines, slabs, tiles, deal, interlace, sums, chains;
 } tm_cpu_kernels;
 
 extern const tm_cpu_kernels tm_baseline_kernels, tm_avx2_kernels, tm_avx512_kernels;

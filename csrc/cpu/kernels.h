@@ -1,4 +1,5 @@
 /* Defines the table TM_KERNELS for the register width TM_VECTOR. */
+#include "cpu/chains.h"
 #include "cpu/deal.h"
 #include "cpu/interlace.h"
 #include "cpu/lines.h"
@@ -8,5 +9,5 @@
 #include "cpu/sums.h"
 #include "cpu/tiles.h"
 
-const tm_cpu_kernels TM_KERNELS = {runs_task,  slide_task, lines_task,     slabs_task,
-                                   tiles_task, deal_task,  interlace_task, sums_task};
+const tm_cpu_kernels TM_KERNELS = {runs_task, slide_task,     lines_task, slabs_task, tiles_task,
+                                   deal_task, interlace_task, sums_task,  chains_task};

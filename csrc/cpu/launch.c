@@ -160,6 +160,20 @@ void tm_cpu_interlace(tm_context *context, const tm_move *move, const tm_map *ma
   }
 }
 
+void tm_cpu_chains(tm_context *context, const tm_chains *chains) {
+  tm_cpu_job job = {.chains = chains};
+  for (int t = 0; t < 2; t++) {
+    const int64_t row = chains->tower[t].digit[0].size;
+    if (!row) continue;
+    const int64_t in_row = tm_ceil_div(row * chains->unit, TM_STRIP_BYTES);
+    const int64_t width = tm_round_up(tm_ceil_div(row, in_row), CACHE_LINE / chains->unit);
+    job.strips[t] = (tm_strips){width, in_row, chains->tower[t].shares / row * in_row};
+  }
+  /* Only rolls that are worth all threads go in chains. */
+  spread(context, kernels_for(context)->chains, &job, job.strips[0].count + job.strips[1].count,
+         PARALLEL_BYTES);
+}
+
 void tm_cpu_sums(tm_context *context, const tm_tensor *out, const tm_tensor *image) {
   tm_cpu_job job = {.sums = out, .image = image};
   spread(context, kernels_for(context)->sums, &job, out->shape[0], tm_span(image));

@@ -1,4 +1,4 @@
-/* Slides in place with the default tuning, on threads. Trials shrink the chunks to reach the slide,
+/* Moves in place with the default tuning, on threads. Trials shrink the chunks to reach the slide,
  * so they never fill a thread's buffer, and a sanitizer would not see what happens when one does.
  */
 #include <stdio.h>
@@ -21,7 +21,9 @@ static const plane_shift cases[] = {
     {{1000003, 1}, {298L * 1024 + 1, 0}}, /* just past them: batches wait before they start */
     {{4, 40009}, {1, 3}},                 /* readers beyond the next batch: it is kept whole */
     {{4, 160001}, {1, -3}},               /* readers both near and too far: one thread slides */
-    {{9, 57344}, {4, 0}}, /* strips, which would fill the buffer if there were fewer */
+    {{9, 57344}, {4, 0}},       /* strips, which would fill the buffer if there were fewer */
+    {{521, 2051}, {200, 1001}}, /* chains, whose strips wrap */
+    {{35, 8192}, {16, 0}},      /* closed chains, whose first links fill a strip's buffer */
 };
 
 static void parallel_for(void *user, int64_t count, tm_task task, void *argument) {
@@ -74,6 +76,6 @@ int main(void) {
       return 1;
     }
   }
-  printf("%d untuned slides right\n", calls);
+  printf("%d untuned calls right\n", calls);
   return 0;
 }
