@@ -5,9 +5,9 @@
  *   hold    A slab fits a chunk: load it, then store it.
  *   bounce  On the GPU, the whole view is small: copy it to the scratch, and move it back.
  *   team    On the GPU, a slab fits one chunk per multiprocessor: the same, with a team of blocks.
+ *   chain   On the CPU, much of a roll wraps: follow where elements come from, many side by side.
  *   slide   Elements all move one way along the outermost moved axis, so chunks can follow each
  *           other. A roll first saves the piece that wraps, in batches that fit the scratch.
- *   chain   On the CPU, that piece is large: follow where elements come from, many side by side.
  *   peel    Several axes move and that piece is too big, or their rows are too short:
  *           the outermost one goes alone.
  *   blocks  That piece is too big even then: roll whole blocks of the shift's length by one, which

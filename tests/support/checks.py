@@ -17,6 +17,9 @@ COPYING_KERNELS = {
     "cuda": ("runs", "gather", "tiles", "squares"),
 }
 
+# Tunings under which small tensors take the paths of large ones.
+SMALL_LIMITS = [{"chunk_bytes": 256}, {"chunk_bytes": 128, "scratch_bytes": 1024}]
+
 DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() and _tuning.has_cuda() else ["cpu"]
 
 needs_cuda = pytest.mark.skipif("cuda" not in DEVICES, reason="needs a GPU and the CUDA kernels")
