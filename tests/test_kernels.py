@@ -40,6 +40,7 @@ FITTING = {
     "slabs-blocks-far-apart": call.batch_to_space(
         data(16, 14, 14, 32).but(strides=(6272, 14, 1, 196)), 2, ((0, 0), (1, 1))
     ),
+    "tiles-one-word-wide": call.spatial2seqlen(data(9, 16, 14, 14, dtype=U8)),
     "tiles-small-blocks": call.pixel_unshuffle(data(1, 3, 32, 32, dtype=U8), 4),
     "tiles-residual": call.seqlen2spatial(floats(2, 900, 100), floats(100), floats(2, 100, 30, 30)),
     "hold-rows": call.roll_(data(128, 1024), 37, -1),
@@ -242,6 +243,26 @@ def test_transposes_into_rows_a_kibibyte_apart(channels, dtype):
     case = call.seqlen2spatial(data(2, 1024, channels, dtype=dtype), size=(32, 32))
     streamed = {"kernel": "tiles", "chunk_bytes": 4096}
     check(case, "cpu", [{"isa": isa, **streamed} for isa in instruction_sets("cpu")])
+
+
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
+@pytest.mark.parametrize("channels", [3, 8, 17, 24, 67])
+def test_transposes_narrower_than_a_cache_line(channels, dtype):
+    """Each has many tiles, of which some end one image and start the next."""
+    planes = data(3, channels, 45, 51, dtype=dtype)
+    for case in [
+        call.spatial2seqlen(planes),
+        call.seqlen2spatial(data(3, 45 * 51, channels, dtype=dtype), size=(45, 51)),
+        call.depth_to_space(data(2, 3, 190, 9 * channels, dtype=dtype), 3, False, "crd"),
+        call.space_to_depth(data(2, 8, 164, channels, dtype=dtype), 4, False, "crd"),
+        call.space_to_batch(
+            planes.but(shape=(3, 45, 51, channels), strides=(45 * 51 * channels, 51, 1, 45 * 51)),
+            2,
+            ((1, 0), (2, 3)),
+            False,
+        ),
+    ]:
+        check(case, "cpu", [{"isa": isa, "kernel": "tiles"} for isa in instruction_sets("cpu")])
 
 
 @pytest.mark.parametrize("megabytes", [2, 25])

@@ -4,6 +4,7 @@
 
 #include "core/cuts.h"
 #include "core/runs.h"
+#include "cpu/walk.h"
 
 enum {
   MIN_PATTERN = 256,     /* bytes of columns that outweigh the step to the next row */
@@ -16,6 +17,10 @@ enum {
   SPARSE = 4,        /* times its bytes that a row in place may span */
   NEAR_BYTES = 1024, /* reading across such gaps in one pass was 1.5 times as fast as in two */
   FEW_STREAMS = 9,   /* slabs interleave so many up to twice as fast as tiles */
+  /* A slab takes a load for each narrow element of a word, if there are so many streams. Tiles are
+   * then 1.2 to 2 times as fast, if a stripe has enough elements. */
+  MANY_WINDOWS = 8,
+  LEAST_STRIPE = 200,
   /* Wide elements from fewer source lines than this gave 50-110% in slabs and 20-40% in tiles. */
   WIDE_UNIT = 8,
   MANY_STREAMS = 32,
@@ -229,10 +234,13 @@ static bool suits_tiles(const tm_move *move, const tm_axis *down, int64_t reach,
   tm_list_steps(move, down, steps);
   if (!tm_source_stride(move, move->axis)) return false;          /* columns repeat one element */
   if (steps->stride > tm_source_stride(move, down)) return false; /* neighbours are rows apart */
-  if (reach < TM_WORD || width * unit < TM_WORD) return false;
-  if (move->arithmetic) return true;
-  if (unit < TM_WORD && (tm_min(reach / unit, width) <= FEW_STREAMS || width * unit == TM_WORD))
-    return false;
+  if (width * unit < TM_WORD) return false;
+  if (move->arithmetic) return reach >= TM_WORD;
+  const int64_t height = reach / unit;
+  if (unit * MANY_WINDOWS <= TM_WORD)
+    return height >= MANY_WINDOWS && height * width >= LEAST_STRIPE &&
+           (width * unit == TM_WORD || width > FEW_STREAMS);
+  if (unit < TM_WORD && tm_min(height, width) <= FEW_STREAMS) return false;
   /* Wide elements need no shuffles, so only the cache makes a tile worth its staging. */
   return unit < WIDE_UNIT ||
          (width >= MANY_STREAMS && tm_source_stride(move, move->axis) >= 2L * CACHE_LINE);
@@ -266,6 +274,16 @@ static tm_axis_set tile_columns(const tm_move *move, bool forced) {
   return forced || suits_tiles(move, &move->axis[order[0]], reach, width) ? cols : 0;
 }
 
+/* Trims tiles to whole axes and a part of the next, so that most have the same tables. */
+static void take_whole_axes(tm_matrix *matrix, const tm_move *move) {
+  const int most = (int)tm_min(move->axes - matrix->col_axes, TM_LEVELS) - 1;
+  const tm_axis *axis = move->axis + matrix->col_axes;
+  int64_t whole = 1;
+  for (; matrix->tiled_axis < most && whole * axis->size <= matrix->row_block; matrix->tiled_axis++)
+    whole *= axis++->size;
+  matrix->row_block -= matrix->row_block % whole;
+}
+
 bool tm_plan_cpu_tiles(tm_matrix *matrix, tm_move *move, bool forced) {
   const tm_axis_set cols = tile_columns(move, forced);
   if (!cols) return false;
@@ -283,5 +301,6 @@ bool tm_plan_cpu_tiles(tm_matrix *matrix, tm_move *move, bool forced) {
   matrix->row_block = whole && matrix->col_block < matrix->cols
                           ? height
                           : tile_side(matrix, matrix->rows, matrix->col_block);
+  if (!move->coords) take_whole_axes(matrix, move);
   return true;
 }

@@ -18,6 +18,7 @@ typedef struct {
   unsigned col_coords; /* the coordinates that they change */
   int64_t rows, cols;
   int64_t row_block, col_block; /* the size of one work item */
+  int tiled_axis;               /* of the rows' axes, the first that a tile does not take whole */
   int unit;                     /* bytes in an element of the source */
   bool arithmetic, in_place;
   bool split; /* a remainder was left out */

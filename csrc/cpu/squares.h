@@ -1,10 +1,10 @@
-/* Transposes a square of one cache line a side, in registers. */
+/* Transposes squares of one cache line or one word a side, in registers. */
 #ifndef TM_CPU_SQUARES_H
 #define TM_CPU_SQUARES_H
 
 #include "cpu/copy.h"
 
-enum { LINE_VECTORS = CACHE_LINE / TM_VECTOR };
+enum { LINE_VECTORS = CACHE_LINE / TM_VECTOR, WORDS = TM_VECTOR / TM_WORD };
 
 /* In each word, the first halves of a and b and then the second, element by element in turn. */
 #if TM_VECTOR == 64
@@ -31,15 +31,11 @@ TM_INLINE void zip(vector *pair, vector a, vector b, int unit) {
     pair[half] = zipped[2 * __builtin_ctz((unsigned)unit) + half];
 }
 
-/* Takes one word from each of TM_VECTOR / unit lines that follow each other, and gives a register
- * for each element of a word. log2(lanes) perfect shuffles do that. */
-TM_INLINE void transpose_words(vector *rows, const char *lines, int unit) {
+/* Transposes the square that each word of the registers is a row of, by log2(lanes) perfect
+ * shuffles. */
+TM_INLINE void transpose_words(vector *rows, int unit) {
   const int lanes = TM_WORD / unit;
-  const int64_t gap = (int64_t)CACHE_LINE * lanes;
-  const int64_t offsets[] = {0, gap, 2 * gap, 3 * gap};
   vector next[TM_WORD];
-#pragma GCC unroll 16
-  for (int64_t i = 0; i < lanes; i++) rows[i] = load_words(lines + i * CACHE_LINE, offsets);
 #pragma GCC unroll 4
   for (int round = 0; round < __builtin_ctz((unsigned)lanes); round++) {
 #pragma GCC unroll 8
@@ -49,26 +45,74 @@ TM_INLINE void transpose_words(vector *rows, const char *lines, int unit) {
   }
 }
 
-/* One word of each of `lines` becomes a band of rows, of which the first `count` are stored, with
- * `bytes` each, at their offsets from `to`. Only whole, aligned lines are streamed. */
-TM_INLINE void transpose_band(char *to, const int64_t *offsets, int64_t count, int64_t bytes,
-                              const char *lines, int unit, bool stream) {
-  const int lanes = TM_WORD / unit;
+/* Rows or columns, each at its offset from `data`. */
+typedef struct {
+  char *data;
+  const int64_t *at;
+  int64_t count;
+} strands;
+
+/* One word of each of `lines` becomes a band of rows, each a cache line long. */
+TM_INLINE void transpose_band(strands to, const char *lines, int unit, bool stream) {
+  const int64_t lanes = TM_WORD / unit;
+  const int64_t gap = CACHE_LINE * lanes;
+  const int64_t offsets[] = {0, gap, 2 * gap, 3 * gap};
   vector rows[LINE_VECTORS][TM_WORD];
 #pragma GCC unroll 4
-  for (int64_t v = 0; v < LINE_VECTORS; v++)
-    transpose_words(rows[v], lines + v * TM_VECTOR / unit * CACHE_LINE, unit);
+  for (int64_t v = 0; v < LINE_VECTORS; v++) {
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < lanes; i++)
+      rows[v][i] = load_words(lines + v * WORDS * gap + i * CACHE_LINE, offsets);
+    transpose_words(rows[v], unit);
+  }
 #pragma GCC unroll 16
   for (int i = 0; i < lanes; i++) {
-    if (i == count) return;
+    if (i == to.count) return;
     vector row[LINE_VECTORS];
     for (int v = 0; v < LINE_VECTORS; v++) row[v] = rows[v][i];
-    if (bytes == CACHE_LINE) {
-      copy_line(to + offsets[i], (const char *)row, stream);
-    } else if (HAS_MASKS) {
-      store_masked(to + offsets[i], row[0], first_bytes(bytes));
-    } else {
-      copy_short(to + offsets[i], (const char *)row, bytes);
+    copy_line(to.data + to.at[i], (const char *)row, stream);
+  }
+}
+
+TM_INLINE void transpose_elements(strands to, strands from, int unit) {
+  for (int64_t row = 0; row < to.count; row++)
+    for (int64_t col = 0; col < from.count; col++)
+      memcpy(to.data + to.at[row] + col * unit, from.data + from.at[col] + row * unit,
+             (size_t)unit);
+}
+
+/* Where a square of one word a side lies. */
+typedef struct {
+  int64_t row, col;
+} corner;
+
+/* Moves a register of such squares from `next` on, which goes down the rows first. The last of a
+ * row overlaps its neighbour, so there must be a word of columns. Those are read up to a whole
+ * word. */
+TM_INLINE void transpose_corners(strands to, strands from, corner *next, int unit) {
+  const int64_t lanes = TM_WORD / unit;
+  corner corners[WORDS];
+  for (int w = 0; w < WORDS; w++) {
+    corners[w] = (corner){next->row, tm_min(next->col, from.count - lanes)};
+    next->row += lanes;
+    if (next->row >= to.count) *next = (corner){0, next->col + lanes};
+  }
+  vector rows[TM_WORD];
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < lanes; i++) {
+    int64_t offsets[WORDS];
+    for (int w = 0; w < WORDS; w++)
+      offsets[w] = from.at[corners[w].col + i] + corners[w].row * unit;
+    rows[i] = load_words(from.data, offsets);
+  }
+  transpose_words(rows, unit);
+#pragma GCC unroll 4
+  for (int w = 0; w < WORDS; w++) {
+    char *out = to.data + corners[w].col * unit;
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < lanes; i++) {
+      if (i && corners[w].row + i == to.count) break;
+      *(word *)(out + to.at[corners[w].row + i]) = word_of(rows[i], w);
     }
   }
 }

@@ -30,6 +30,20 @@ TM_INLINE vector load_words(const char *from, const int64_t *offsets) {
 #undef WORD_AT
 }
 
+TM_INLINE word word_of(vector value, int i) {
+#if TM_VECTOR == 64
+#define PART(i) (word) _mm512_extracti32x4_epi32((__m512i)value, i)
+  const word words[] = {PART(0), PART(1), PART(2), PART(3)};
+#undef PART
+#elif TM_VECTOR == 32
+  const word words[] = {(word)_mm256_castsi256_si128((__m256i)value),
+                        (word)_mm256_extracti128_si256((__m256i)value, 1)};
+#else
+  const word words[] = {value};
+#endif
+  return words[i];
+}
+
 /* A lane is the part of a register that a shuffle of bytes can reach across. */
 enum {
   LANE_BYTES = TM_VECTOR == 64 ? 64 : TM_WORD,
@@ -110,11 +124,9 @@ TM_INLINE void stream_words(char *to, vector value, int64_t bytes) {
 /* With `stream`, the lanes start on words. */
 TM_INLINE void store_lanes(char *to, const int64_t *offsets, vector value, bool stream) {
 #if TM_VECTOR == 32
-  const word lanes[] = {(word)_mm256_castsi256_si128((__m256i)value),
-                        (word)_mm256_extracti128_si256((__m256i)value, 1)};
   for (int i = 0; i < TWINS; i++) {
-    if (stream) stream_word(to + offsets[i], lanes[i]);
-    if (!stream) *(word *)(to + offsets[i]) = lanes[i];
+    if (stream) stream_word(to + offsets[i], word_of(value, i));
+    if (!stream) *(word *)(to + offsets[i]) = word_of(value, i);
   }
 #else
   if (stream) stream_words(to + *offsets, value, TM_VECTOR);
