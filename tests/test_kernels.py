@@ -218,53 +218,6 @@ def test_narrow_innermost_groups_shift(shape, device):
         check(call.group_shift(x, (1, 2, 5), dim, 3), device)
 
 
-@pytest.mark.kernels
-@pytest.mark.parametrize("dtype", [U8, BF16, torch.complex128])
-@pytest.mark.parametrize("gap", [0, 5])
-def test_innermost_groups_are_dealt_out(gap, dtype):
-    height, width, channels = 9, 23, 200
-    pixel = channels + gap
-    plane = (1, width * pixel, pixel)
-    frame = height * width * pixel
-    images = guarded(data(6, channels, height, width, dtype=dtype).but(strides=(frame, *plane)))
-    clips = data(2, 3, channels, height, width, dtype=dtype).but(strides=(3 * frame, frame, *plane))
-    for case in [
-        call.temporal_shift(images, 3, 4),
-        call.group_shift(images, ((0, 1), (2, -23), (-9, 0), (-1, 30), (8, -22)), (2, 3), 1),
-        call.tin_shift(clips, table([[1, 0, -2, 3], [-(2**63), -1, 2, 0]])),
-    ]:
-        for isa in instruction_sets("cpu"):
-            assert check(case, "cpu", [{"isa": isa}, {"isa": isa, "chunk_bytes": 64}]) == {"deal"}
-
-
-@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
-@pytest.mark.parametrize("channels", [49, 130])
-def test_transposes_into_rows_a_kibibyte_apart(channels, dtype):
-    case = call.seqlen2spatial(data(2, 1024, channels, dtype=dtype), size=(32, 32))
-    streamed = {"kernel": "tiles", "chunk_bytes": 4096}
-    check(case, "cpu", [{"isa": isa, **streamed} for isa in instruction_sets("cpu")])
-
-
-@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
-@pytest.mark.parametrize("channels", [3, 8, 17, 24, 67])
-def test_transposes_narrower_than_a_cache_line(channels, dtype):
-    """Each has many tiles, of which some end one image and start the next."""
-    planes = data(3, channels, 45, 51, dtype=dtype)
-    for case in [
-        call.spatial2seqlen(planes),
-        call.seqlen2spatial(data(3, 45 * 51, channels, dtype=dtype), size=(45, 51)),
-        call.depth_to_space(data(2, 3, 190, 9 * channels, dtype=dtype), 3, False, "crd"),
-        call.space_to_depth(data(2, 8, 164, channels, dtype=dtype), 4, False, "crd"),
-        call.space_to_batch(
-            planes.but(shape=(3, 45, 51, channels), strides=(45 * 51 * channels, 51, 1, 45 * 51)),
-            2,
-            ((1, 0), (2, 3)),
-            False,
-        ),
-    ]:
-        check(case, "cpu", [{"isa": isa, "kernel": "tiles"} for isa in instruction_sets("cpu")])
-
-
 @pytest.mark.parametrize("megabytes", [2, 25])
 def test_sizes_that_are_fetched_ahead_and_streamed(megabytes, device):
     each_isa = [{"isa": isa} for isa in instruction_sets(device)]

@@ -37,11 +37,11 @@ void tm_cpu_sums(tm_context *context, const tm_tensor *out, const tm_tensor *ima
 int64_t tm_cpu_slide_scratch(const tm_context *context, const tm_runs *runs);
 
 /* Whole slabs can go to CPU threads if there are enough, and if a thread can keep what wraps along
- * `outer`. An idle innermost axis is cut into strips to that end. Returns their size, or 0. */
-int64_t tm_cpu_slab_strip(const tm_context *context, const tm_view *view, int outer);
+ * `outer`. An idle axis further in is cut into strips to that end. Their size is 0 if none can. */
+tm_strip tm_cpu_slab_strip(const tm_context *context, const tm_view *view, int outer);
 
 /* Moves the view's whole strips that way. */
-void tm_cpu_slide_slabs(tm_context *context, const tm_view *view, int outer, int64_t strip);
+void tm_cpu_slide_slabs(tm_context *context, const tm_view *view, int outer, tm_strip strip);
 
 tm_status tm_cuda_gather(tm_context *context, const tm_gather *gather);
 tm_status tm_cuda_processors(tm_context *context, int *count);

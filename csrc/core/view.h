@@ -22,6 +22,12 @@ typedef struct {
   tm_view_axis axis[TM_AXIS_ROOM];
 } tm_view;
 
+/* So many indices of an idle axis. */
+typedef struct {
+  int axis;
+  int64_t size;
+} tm_strip;
+
 /* Starts a view with no axes of a tensor that is not empty. */
 void tm_view_init(tm_view *view, const tm_tensor *tensor, bool wrap, const void *fill);
 void tm_view_add(tm_view *view, int64_t size, int64_t stride, int64_t offset);

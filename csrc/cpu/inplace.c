@@ -16,7 +16,7 @@ static int64_t threads_for(const tm_context *context, int64_t chunks) {
   return tm_max(1, threads);
 }
 
-int64_t tm_cpu_slab_strip(const tm_context *context, const tm_view *view, int outer) {
+tm_strip tm_cpu_slab_strip(const tm_context *context, const tm_view *view, int outer) {
   const int64_t chunk = tm_chunk_target(context);
   const int64_t bytes = tm_bytes_below(view, view->axes);
   const int64_t slabs = bytes / tm_bytes_below(view, outer + 1);
@@ -24,23 +24,26 @@ int64_t tm_cpu_slab_strip(const tm_context *context, const tm_view *view, int ou
   const int64_t wanted = slabs % threads ? threads * ITEMS_PER_THREAD : threads;
   const int64_t strips = tm_max(tm_ceil_div(wanted, slabs),
                                 tm_ceil_div(tm_wrapped_bytes(view, outer), TM_SLIDE_BYTES - chunk));
-  if (strips <= 1) return view->axis[0].size;
-  const int64_t element = tm_bytes_below(view, 0);
-  const int64_t strip = (view->axis[0].size / strips * element & -CACHE_LINE) / element;
-  return view->axis[0].offset || strip * element < chunk / 2 ? 0 : strip;
+  if (strips <= 1) return (tm_strip){0, view->axis[0].size};
+  for (int i = outer - 1; i >= 0; i--) {
+    const int64_t step = tm_bytes_below(view, i);
+    const int64_t size = (view->axis[i].size / strips * step & -CACHE_LINE) / step;
+    if (!view->axis[i].offset && size * step >= chunk / 2) return (tm_strip){i, size};
+  }
+  return (tm_strip){0};
 }
 
-void tm_cpu_slide_slabs(tm_context *context, const tm_view *view, int outer, int64_t strip) {
-  const tm_view_axis *first = &view->axis[0];
+void tm_cpu_slide_slabs(tm_context *context, const tm_view *view, int outer, tm_strip strip) {
+  const tm_view_axis *cut = &view->axis[strip.axis];
+  const int64_t stride = strip.size * cut->stride;
   tm_view part;
   tm_view_copy(&part, view);
-  part.axis[0].size = strip;
+  part.axis[strip.axis].size = strip.size;
   tm_move move;
   tm_view_start_move(&move, view);
   for (int i = 0; i < view->axes; i++) {
     tm_view_add_to_move(&move, view, &part.axis[i]);
-    if (i == outer)
-      tm_add_axis(&move, first->size / strip, strip * first->stride, strip * first->stride);
+    if (i == outer) tm_add_axis(&move, cut->size / strip.size, stride, stride);
   }
   tm_runs runs;
   tm_view_plan_slide(context, &runs, &move, &part, outer);

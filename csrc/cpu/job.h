@@ -11,7 +11,8 @@
 enum {
   TM_AHEAD_BYTES = 8 << 10, /* that the source is fetched: 4 KiB lost 6 points, 16 gained none */
   TM_STRIP_BYTES = 4 << 10, /* of chains side by side; up to 16 KiB gave the same */
-  TM_PERIOD_RUNS = 64       /* the most runs in a period of rows */
+  TM_PERIOD_RUNS = 1024,    /* the most runs in a period of rows, */
+  TM_SHORT_PERIOD = 64      /* and in one that may repeat only a few times */
 };
 
 /* How a tower's chains are cut into work items. */
@@ -31,6 +32,7 @@ typedef struct {
   int64_t batch; /* in one work item: the chunks of a slide, or the elements of lines */
   int64_t kept;  /* bytes that a work item of a slide stores last */
   const tm_lines *lines;
+  const tm_walk *images; /* along the outermost axis, if its steps all have the same sheets */
   const tm_chains *chains;
   tm_strips strips[2];
   const tm_dealing *dealing;

@@ -1,8 +1,8 @@
-/* The arithmetic kernel: out = source * scale + bias + residual, a line at a time. */
+/* The arithmetic: out = source * scale + bias + residual, over a sheet of lines. */
 #ifndef TM_CPU_LINES_H
 #define TM_CPU_LINES_H
 
-#include "cpu/scout.h"
+#include "cpu/copy.h"
 
 enum { UNROLL = 4, STAGE = 256 }; /* vectors per dtype decision, and elements per gathered block */
 
@@ -264,76 +264,6 @@ static void zero_sheet(const tm_map *map, const sheet *s) {
     for (int64_t i = 0; i < (contiguous ? 1 : s->length); i++)
       memset(out + i * s->stride[TM_OUT], 0, (size_t)((contiguous ? s->length : 1) * map->unit));
   }
-}
-
-/* Makes one line of rows that follow each other in every operand. If they span a lap or their axis,
- * the next one gives new rows, of which there are at most `room` elements. */
-static void join_rows(sheet *s, const tm_cpu_job *job, int64_t index, int64_t room) {
-  for (int i = 0; i < TM_OPERANDS; i++)
-    if (s->first.at[i] && s->row_stride[i] != s->length * s->stride[i]) return;
-  if (s->rows == job->rows->lap) {
-    s->rows = tm_laps(job->map, job->rows, index, tm_divide(room, &job->rows->below));
-    s->length *= job->rows->lap;
-    s->row_stride = job->rows->lap_stride;
-    return;
-  }
-  const tm_walk *outer = job->rows + 1;
-  const int64_t last = index + (s->rows - 1) * s->length;
-  s->length *= s->rows;
-  s->rows = s->length == outer->below.size
-                ? tm_min(tm_divide(room, &outer->below), tm_stretch(job->map, outer, last))
-                : 1;
-  s->row_stride = outer->stride;
-}
-
-/* Sets how far ahead each operand is fetched: along its line, or where lines lie apart, in the same
- * place of a later one. */
-static void aim_fetches(sheet *s, scout *source) {
-  for (int i = TM_SOURCE; i <= TM_RESIDUAL; i++) {
-    const int64_t bytes = s->length * s->stride[i];
-    const bool apart = bytes && bytes < TM_AHEAD_BYTES && s->row_stride[i] != bytes;
-    s->ahead[i] = apart ? tm_ceil_div(TM_AHEAD_BYTES, bytes) * s->row_stride[i] : TM_AHEAD_BYTES;
-  }
-  /* The source's fetches are the scout's, where there is one. */
-  const int64_t bytes = s->length * s->stride[TM_SOURCE];
-  const int64_t span = (s->rows - 1) * s->row_stride[TM_SOURCE] + bytes;
-  if (!source->window || span > source->window) return;
-  aim_scout(source, s->first.at[TM_SOURCE], span, s->rows * bytes);
-  advance_scout(source, source->goal - source->at - s->rows * bytes);
-  s->ahead[TM_SOURCE] = source->at - tm_address(s->first.at[TM_SOURCE]);
-  s->drift = bytes - s->row_stride[TM_SOURCE];
-  source->at += s->rows * bytes;
-}
-
-static void lines_task(void *argument, int64_t begin, int64_t end) {
-  const tm_cpu_job *job = argument;
-  const tm_map *map = job->map;
-  const int64_t length = job->lines->length;
-  end = tm_min(end * job->batch, job->lines->rows * length);
-  const int64_t whole_end = tm_divide(end, &job->rows->below);
-  scout ahead = {.window = job->window};
-  sheet s = {.stride = job->lines->stride, .stream = job->stream};
-  for (int64_t index = begin * job->batch; index < end;) {
-    const int64_t row = tm_divide(index, &job->rows->below);
-    s.row_stride = job->rows->stride;
-    s.rows = 1;
-    s.drift = 0;
-    s.length = tm_min(end, (row + 1) * length) - index;
-    if (s.length == length) s.rows = tm_min(whole_end - row, tm_stretch(map, job->rows, index));
-    const int64_t source = tm_coords_offset(map, TM_ALL_COORDS, index);
-    for (int i = 0; i < TM_OPERANDS; i++)
-      if (map->data[i]) s.first.at[i] = tm_operand_at(map, i, index);
-    if (s.rows > 1) join_rows(&s, job, index, end - index);
-    if (source < 0) {
-      zero_sheet(map, &s);
-    } else {
-      s.first.at[TM_SOURCE] += source;
-      aim_fetches(&s, &ahead);
-      combine_sheet(map, &s);
-    }
-    index += s.rows * s.length;
-  }
-  if (job->stream) finish_streaming();
 }
 
 #endif

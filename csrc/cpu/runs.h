@@ -143,7 +143,7 @@ static void move_span(mover *m, tm_range span, route way, char *buffer) {
       used = find_period(t, row, &count, found);
     } else {
       used = find_runs(t, row, &count, found);
-      if (count == job->rows->lap && used == 1 && count <= TM_PERIOD_RUNS) {
+      if (count == job->rows->lap && used == 1 && count <= TM_SHORT_PERIOD) {
         run first = *found;
         rows = count;
         used = append_rows(found, 0, &first, 1, rows, step_of(t, stride, 1));
