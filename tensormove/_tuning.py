@@ -22,6 +22,7 @@ _KERNELS = (
     "squares",
     "deal",
     "chains",
+    "loops",
 )
 
 _settings = [(0, 0, 0, 0)]

@@ -41,7 +41,10 @@ FITTING = {
         data(16, 14, 14, 32).but(strides=(6272, 14, 1, 196)), 2, ((0, 0), (1, 1))
     ),
     "tiles-one-word-wide": call.spatial2seqlen(data(9, 16, 14, 14, dtype=U8)),
-    "tiles-small-blocks": call.pixel_unshuffle(data(1, 3, 32, 32, dtype=U8), 4),
+    "loops-small-blocks": call.pixel_unshuffle(data(1, 3, 32, 32, dtype=U8), 4),
+    "tiles-small-cropped": call.batch_to_space(
+        data(16, 3, 8, 8, dtype=U8), 4, ((1, 0), (0, 0)), True
+    ),
     "tiles-residual": call.seqlen2spatial(floats(2, 900, 100), floats(100), floats(2, 100, 30, 30)),
     "hold-rows": call.roll_(data(128, 1024), 37, -1),
     "slabs-in-place": call.roll_(data(4001, 31, dtype=U8), -4, 1),

@@ -18,9 +18,10 @@ enum {
   DEALT_PIXEL = 8 << 10,
   DEALT_GROUP = 6,
   DEALT_LINE = 256,
-  SHORT_LINE = 16,   /* elements: packing 3 was 2 to 5 times as fast, and 16 tied */
-  SMALL_MOVE = 2048, /* runs up to which a table costs more than it saves, */
-  TINY_MOVE = 256    /* unless it is that of a tile, and they are single elements */
+  SHORT_LINE = 16,    /* elements: packing 3 was 2 to 5 times as fast, and 16 tied */
+  LOOPED_RUNS = 8192, /* up to here, loops made a call 1.1 to 1.9 times as fast */
+  SMALL_MOVE = 2048,  /* runs up to which a table costs more than it saves, */
+  TINY_MOVE = 256     /* unless it is that of a tile, and they are single elements */
 };
 
 /* Whether `count` runs are many, and shorter on average than `bytes`. */
@@ -28,6 +29,11 @@ static bool wants_table(const tm_context *context, const tm_move *move, int64_t 
                         int64_t bytes) {
   if (context->tuning.kernel) return context->tuning.kernel != TM_KERNEL_RUNS;
   return count > SMALL_MOVE && tm_out_bytes(move) / count < bytes;
+}
+
+static bool suits_loops(const tm_context *context, const tm_move *move, const tm_runs *runs) {
+  return !context->tuning.kernel && context->tuning.chunk_bytes <= 0 && !move->coords &&
+         runs->rows > 1 && runs->rows <= LOOPED_RUNS && tm_out_bytes(move) < TM_PARALLEL_BYTES;
 }
 
 static bool try_tiles(tm_context *context, tm_move *move) {
@@ -100,6 +106,10 @@ static bool is_better_in_pieces(const tm_context *context, const tm_move *move,
 
 tm_status tm_cpu_copy(tm_context *context, tm_move *move, tm_runs *runs) {
   const int64_t count = runs->rows * runs->pieces;
+  if (suits_loops(context, move, runs)) {
+    tm_cpu_loops(context, move, runs->axes);
+    return TM_OK;
+  }
   if (try_dealing(context, move, runs)) return TM_OK;
   const int grouped = find_large_groups(context, move);
   if (grouped >= 0 && wants_table(context, move, count / move->groups, GROUPED_RUN))

@@ -45,6 +45,7 @@ typedef struct {
 /* Each takes a tm_cpu_job and a range of its work items. */
 typedef struct {
   tm_task runs, slide, lines, slabs, tiles, deal, interlace, sums, chains;
+  void (*loops)(const tm_move *move, int first); /* is not a task, and has one thread */
 } tm_cpu_kernels;
 
 extern const tm_cpu_kernels tm_baseline_kernels, tm_avx2_kernels, tm_avx512_kernels;

@@ -2,6 +2,7 @@
 #include "cpu/chains.h"
 #include "cpu/deal.h"
 #include "cpu/interlace.h"
+#include "cpu/loops.h"
 #include "cpu/runs.h"
 #include "cpu/sheets.h"
 #include "cpu/slabs.h"
@@ -9,5 +10,6 @@
 #include "cpu/sums.h"
 #include "cpu/tiles.h"
 
-const tm_cpu_kernels TM_KERNELS = {runs_task, slide_task,     lines_task, slabs_task, tiles_task,
-                                   deal_task, interlace_task, sums_task,  chains_task};
+const tm_cpu_kernels TM_KERNELS = {runs_task,   slide_task,   lines_task,     slabs_task,
+                                   tiles_task,  deal_task,    interlace_task, sums_task,
+                                   chains_task, copy_in_loops};

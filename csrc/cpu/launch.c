@@ -2,8 +2,7 @@
 #include "cpu/launch.h"
 
 enum {
-  PARALLEL_BYTES = 96 << 10, /* output from which waking other threads pays */
-  CACHED_BYTES = 1 << 20,    /* fetching ahead made a smaller move up to 1.5 times as slow */
+  CACHED_BYTES = 1 << 20, /* fetching ahead made a smaller move up to 1.5 times as slow */
   /* While the output fits the last cache, plain stores are up to 30 points faster, and leave it
    * there for its reader. A tile's single lines gain 20 points from streaming sooner. */
   STREAM_BYTES = 24 << 20,
@@ -58,7 +57,7 @@ static void spread(const tm_context *context, tm_task task, tm_cpu_job *job, int
   const bool tuned = context->tuning.chunk_bytes > 0; /* small tensors then act as huge ones */
   job->stream =
       tuned || bytes >= (task == kernels_for(context)->tiles ? TILE_STREAM_BYTES : STREAM_BYTES);
-  if (context->parallel_for && items > 1 && (tuned || bytes >= PARALLEL_BYTES)) {
+  if (context->parallel_for && items > 1 && (tuned || bytes >= TM_PARALLEL_BYTES)) {
     context->parallel_for(context->user, items, task, job);
   } else {
     task(job, 0, items);
@@ -110,6 +109,11 @@ void tm_cpu_run_items(tm_context *context, const tm_move *move, tm_cpu_job job, 
   const tm_cpu_kernels *kernels = kernels_for(context);
   spread(context, runs->order == TM_SLIDE ? kernels->slide : kernels->runs, &job, items,
          tm_out_bytes(move));
+}
+
+void tm_cpu_loops(tm_context *context, const tm_move *move, int first) {
+  context->kernels |= TM_KERNEL_LOOPS;
+  kernels_for(context)->loops(move, first);
 }
 
 void tm_cpu_deal(tm_context *context, const tm_move *move, const tm_dealing *dealing) {
@@ -197,7 +201,7 @@ void tm_cpu_chains(tm_context *context, const tm_chains *chains) {
   }
   /* Only rolls that are worth all threads go in chains. */
   spread(context, kernels_for(context)->chains, &job, job.strips[0].count + job.strips[1].count,
-         PARALLEL_BYTES);
+         TM_PARALLEL_BYTES);
 }
 
 void tm_cpu_sums(tm_context *context, const tm_tensor *out, const tm_tensor *image) {

@@ -4,6 +4,8 @@
 
 #include "cpu/job.h"
 
+enum { TM_PARALLEL_BYTES = 96 << 10 }; /* output from which waking other threads pays */
+
 /* The instruction set that the call runs on. */
 tm_isa tm_cpu_isa(const tm_context *context);
 
@@ -14,6 +16,7 @@ TM_INLINE int64_t tm_out_bytes(const tm_move *move) {
 /* Runs `items` work items of the run kernel, given the job's map and plan. */
 void tm_cpu_run_items(tm_context *context, const tm_move *move, tm_cpu_job job, int64_t items);
 
+void tm_cpu_loops(tm_context *context, const tm_move *move, int first);
 void tm_cpu_deal(tm_context *context, const tm_move *move, const tm_dealing *dealing);
 void tm_cpu_lines(tm_context *context, const tm_move *move, const tm_lines *lines);
 void tm_cpu_matrix(tm_context *context, const tm_move *move, const tm_matrix *matrix,

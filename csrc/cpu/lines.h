@@ -6,6 +6,10 @@
 
 enum { UNROLL = 4, STAGE = 256 }; /* vectors per dtype decision, and elements per gathered block */
 
+/* Shorter lines are streamed only if they are whole cache lines. Sharing those with plain stores of
+ * fill was 2.5 times as slow. */
+enum { RAGGED_STREAM = 1024 };
+
 /* Where each operand's line starts, or NULL. */
 typedef struct {
   char *at[TM_OPERANDS];
@@ -124,14 +128,15 @@ TM_INLINE void combine_typed(const tm_map *map, const sheet *s, tm_dtype dtype, 
         make_term(s->first.at[i], map->dtype[i], s->stride[i], i <= TM_RESIDUAL ? s->ahead[i] : 0);
   char *out = s->first.at[TM_OUT];
   const int64_t count = s->length;
-  const bool may_stream = s->stream && LANES * map->unit >= TM_WORD && count % LANES == 0 &&
-                          (count * map->unit >= STREAM_RUN || count * map->unit % CACHE_LINE == 0);
+  const int64_t bytes = count * map->unit;
+  const bool may_stream = s->stream && LANES * map->unit >= TM_WORD && count % LANES == 0;
+  const int64_t grain = bytes < RAGGED_STREAM ? CACHE_LINE : TM_WORD;
   for (int64_t row = 1;; row++) {
     for (int i = TM_SOURCE; alike && i <= TM_RESIDUAL; i++) {
       terms[i].dtype = dtype;
       terms[i].varies = true;
     }
-    const bool stream = may_stream && tm_address(out) % TM_WORD == 0;
+    const bool stream = may_stream && !((tm_address(out) | bytes) & (grain - 1));
     int64_t first = 0;
     for (; first + (int64_t)UNROLL * LANES <= count; first += (int64_t)UNROLL * LANES)
       combine_step(out, dtype, terms, first, UNROLL, stream);

@@ -30,13 +30,16 @@ static void join_rows(sheet *s, const tm_cpu_job *job, int64_t index, int64_t ro
 
 /* Sets how far ahead each operand is fetched: along its line, or where lines lie apart, in the same
  * place of a later one. */
-static void aim_fetches(sheet *s, scout *source) {
+TM_INLINE void aim_fetches(sheet *s) {
   for (int i = TM_SOURCE; i <= TM_RESIDUAL; i++) {
     const int64_t bytes = s->length * s->stride[i];
     const bool apart = bytes && bytes < TM_AHEAD_BYTES && s->row_stride[i] != bytes;
     s->ahead[i] = apart ? tm_ceil_div(TM_AHEAD_BYTES, bytes) * s->row_stride[i] : TM_AHEAD_BYTES;
   }
-  /* The source's fetches are the scout's, where there is one. */
+}
+
+/* The source's fetches are the scout's, where there is one. */
+TM_INLINE void follow_scout(sheet *s, scout *source) {
   const int64_t bytes = s->length * s->stride[TM_SOURCE];
   const int64_t span = (s->rows - 1) * s->row_stride[TM_SOURCE] + bytes;
   if (!source->window || span > source->window) return;
@@ -63,12 +66,13 @@ TM_INLINE sheet sheet_at(const tm_cpu_job *job, int64_t index, int64_t end) {
     if (map->data[i]) s.first.at[i] = tm_operand_at(map, i, index);
   if (s.rows > 1) join_rows(&s, job, index, end - index);
   s.first.at[TM_SOURCE] = source < 0 ? NULL : s.first.at[TM_SOURCE] + source;
+  aim_fetches(&s);
   return s;
 }
 
 TM_INLINE void move_sheet(const tm_map *map, sheet *s, scout *ahead) {
   if (s->first.at[TM_SOURCE]) {
-    aim_fetches(s, ahead);
+    follow_scout(s, ahead);
     combine_sheet(map, s);
   } else {
     zero_sheet(map, s);

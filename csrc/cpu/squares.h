@@ -52,17 +52,21 @@ typedef struct {
   int64_t count;
 } strands;
 
-/* One word of each of `lines` becomes a band of rows, each a cache line long. */
-TM_INLINE void transpose_band(strands to, const char *lines, int unit, bool stream) {
+/* One word of each column becomes a band of rows, each a cache line long. Without offsets, the
+ * columns are lines that follow each other. */
+TM_INLINE void transpose_band(strands to, const char *from, const int64_t *cols, int unit,
+                              bool stream) {
   const int64_t lanes = TM_WORD / unit;
-  const int64_t gap = CACHE_LINE * lanes;
-  const int64_t offsets[] = {0, gap, 2 * gap, 3 * gap};
   vector rows[LINE_VECTORS][TM_WORD];
 #pragma GCC unroll 4
   for (int64_t v = 0; v < LINE_VECTORS; v++) {
 #pragma GCC unroll 16
-    for (int64_t i = 0; i < lanes; i++)
-      rows[v][i] = load_words(lines + v * WORDS * gap + i * CACHE_LINE, offsets);
+    for (int64_t i = 0; i < lanes; i++) {
+      int64_t offsets[WORDS];
+      for (int64_t w = 0, col = v * WORDS * lanes + i; w < WORDS; w++, col += lanes)
+        offsets[w] = cols ? cols[col] : col * CACHE_LINE;
+      rows[v][i] = load_words(from, offsets);
+    }
     transpose_words(rows[v], unit);
   }
 #pragma GCC unroll 16

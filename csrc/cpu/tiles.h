@@ -12,6 +12,7 @@ enum {
   /* Rows that are a multiple of this apart stream 1.5 times as fast whole as a line of each in
    * turn. Others lose up to a quarter. */
   ALIASING = 1024,
+  DIRECT_UNIT = 8, /* squares of such elements have few lines, and are faster without a copy */
   THIN_STRIPE = 2 * TM_WORD /* bytes of a column that do not repay copying its whole line */
 };
 
@@ -38,20 +39,32 @@ TM_INLINE void load_square(char *lines, const crossing *c, const int64_t *cols, 
   }
 }
 
-TM_INLINE void move_square(const crossing *c, int64_t col, char *lines, lookahead *next, int unit) {
+TM_INLINE void move_bands(const crossing *c, int64_t col, const char *from, const int64_t *cols,
+                          lookahead *next, int unit) {
   const int64_t lanes = TM_WORD / unit;
-  load_square(lines, c, c->cols.at + col, CACHE_LINE / unit);
   for (int64_t row = 0; row < c->rows.count; row += lanes) {
-    look_ahead(next, CACHE_LINE);
+    if (!cols) look_ahead(next, CACHE_LINE);
     const strands band = {c->rows.data + col * unit, c->rows.at + row, lanes};
     if (c->rows.count - row < lanes) {
-      transpose_band((strands){band.data, band.at, c->rows.count - row}, lines + row * unit, unit,
-                     false);
+      transpose_band((strands){band.data, band.at, c->rows.count - row}, from + row * unit, cols,
+                     unit, false);
     } else if (c->stream) {
-      transpose_band(band, lines + row * unit, unit, true);
+      transpose_band(band, from + row * unit, cols, unit, true);
     } else {
-      transpose_band(band, lines + row * unit, unit, false);
+      transpose_band(band, from + row * unit, cols, unit, false);
     }
+  }
+}
+
+TM_INLINE void move_square(const crossing *c, int64_t col, char *lines, lookahead *next, int unit) {
+  if (unit >= DIRECT_UNIT && c->plain) {
+    int64_t cols[CACHE_LINE / DIRECT_UNIT]; /* stores could change the tile's own */
+    for (int i = 0; i < CACHE_LINE / unit; i++) cols[i] = c->cols.at[col + i];
+    look_ahead(next, tm_round_up(c->rows.count * unit, TM_WORD) * (CACHE_LINE / TM_WORD));
+    move_bands(c, col, c->cols.data, cols, next, unit);
+  } else {
+    load_square(lines, c, c->cols.at + col, CACHE_LINE / unit);
+    move_bands(c, col, lines, NULL, next, unit);
   }
 }
 
