@@ -10,6 +10,7 @@ enum {
   MIN_PATTERN = 256,     /* bytes of columns that outweigh the step to the next row */
   SMALL_PATTERN = 1536,  /* twice as many gained up to 15 points, if all columns fit this */
   MIN_ROWS = 8,          /* rows that repay building the pattern */
+  REPLAYS = 512,         /* that a small move's pattern is shortened for: 1.1 times as fast */
   PACKED_ROW = 512,      /* elements of arithmetic to aim for, */
   MIN_PACKED_ROWS = 64,  /* if that leaves so many rows */
   LEAST_PIECE = 8 << 10, /* that is read in order: 1 KiB lost a third on some shapes */
@@ -179,16 +180,19 @@ bool tm_cut_columns(const tm_context *context, tm_move *move, tm_move *rest) {
   return false;
 }
 
-static columns slab_columns(const tm_move *move, tm_slab_kind kind) {
+static columns slab_columns(const tm_move *move, tm_slab_kind kind, bool tuned) {
   if (move->arithmetic) {
     const int64_t bytes = (int64_t)PACKED_ROW * move->unit;
     const columns c = choose_columns(move, kind, bytes);
     const bool repays = tm_volume(move, move->axes) / count_of(move, &c, c.set) >= MIN_PACKED_ROWS;
     return repays ? c : choose_columns(move, kind, bytes / 4);
   }
-  columns c = choose_columns(move, kind, kind == TM_LEAST_SLAB ? 1 : 2 * MIN_PATTERN);
-  if (kind != TM_LEAST_SLAB && count_of(move, &c, c.set) * move->unit > SMALL_PATTERN)
-    c = choose_columns(move, kind, MIN_PATTERN);
+  if (kind == TM_LEAST_SLAB) return choose_columns(move, kind, 1);
+  const int64_t repaid =
+      tuned ? INT64_MAX : tm_max(tm_volume(move, move->axes) * move->unit / REPLAYS, TM_WORD);
+  columns c = choose_columns(move, kind, tm_min(repaid, 2L * MIN_PATTERN));
+  if (count_of(move, &c, c.set) * move->unit > SMALL_PATTERN)
+    c = choose_columns(move, kind, tm_min(repaid, MIN_PATTERN));
   for (int64_t target = MIN_PATTERN / 2; kind == TM_ANY_SLAB && target >= 2L * TM_WORD &&
                                          count_of(move, &c, c.set) > most_columns(move);
        target /= 2)
@@ -199,7 +203,7 @@ static columns slab_columns(const tm_move *move, tm_slab_kind kind) {
 bool tm_plan_cpu_slabs(const tm_context *context, tm_matrix *matrix, tm_move *move,
                        tm_slab_kind kind, tm_move *rest) {
   const int64_t most = most_columns(move);
-  columns c = slab_columns(move, kind);
+  columns c = slab_columns(move, kind, context->tuning.chunk_bytes > 0);
   const int64_t count = count_of(move, &c, c.set);
   if (!c.set || (kind != TM_ANY_SLAB && count > most)) return false;
   if (kind >= TM_HELD_SLAB && !can_hold(move, &c)) return false;
