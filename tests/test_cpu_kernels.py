@@ -56,6 +56,18 @@ def test_transposes_narrower_than_a_cache_line(channels, dtype):
         check(case, "cpu", [{"isa": isa, "kernel": "tiles"} for isa in instruction_sets("cpu")])
 
 
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
+@pytest.mark.parametrize("block", [2, 3])
+def test_blocks_streamed_to_aligned_planes(block, dtype):
+    x = data(3, 2, 6 * block, 192 * block, dtype=dtype)
+    streamed = {"kernel": "slabs", "chunk_bytes": 4096}
+    for case in [
+        call.pixel_unshuffle(x, block),
+        call.space_to_batch(x, block, ((block, 2 * block), (0, 0)), True),
+    ]:
+        check(case, "cpu", [{"isa": isa, **streamed} for isa in instruction_sets("cpu")])
+
+
 @pytest.mark.parametrize("images", [48, 131])
 @pytest.mark.parametrize("side", [5, 13])
 def test_small_images_share_their_runs(side, images):

@@ -11,7 +11,7 @@
 enum {
   TM_AHEAD_BYTES = 8 << 10, /* that the source is fetched: 4 KiB lost 6 points, 16 gained none */
   TM_STRIP_BYTES = 4 << 10, /* of chains side by side; up to 16 KiB gave the same */
-  TM_PERIOD_RUNS = 1024,    /* the most runs in a period of rows, */
+  TM_PERIOD_RUNS = 512,     /* the most runs in a period of rows, */
   TM_SHORT_PERIOD = 64      /* and in one that may repeat only a few times */
 };
 

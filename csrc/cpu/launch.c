@@ -4,9 +4,10 @@
 enum {
   CACHED_BYTES = 1 << 20, /* fetching ahead made a smaller move up to 1.5 times as slow */
   /* While the output fits the last cache, plain stores are up to 30 points faster, and leave it
-   * there for its reader. A tile's single lines gain 20 points from streaming sooner. */
+   * there for its reader. The scattered lines of tiles and deals gain 20 points from streaming
+   * sooner. */
   STREAM_BYTES = 24 << 20,
-  TILE_STREAM_BYTES = 8 << 20,
+  SCATTERED_STREAM_BYTES = 8 << 20,
   LONG_STRETCH = 8, /* rows that are better left as one errand for each piece */
   FEW_STEPS = 4,    /* an axis too short to repay finding a period's runs */
   /* So many small images with edges share one period, which is 1.2 to 2 times as fast, unless their
@@ -55,8 +56,8 @@ static void plan_fetching(const tm_context *context, tm_cpu_job *job, const tm_m
 static void spread(const tm_context *context, tm_task task, tm_cpu_job *job, int64_t items,
                    int64_t bytes) {
   const bool tuned = context->tuning.chunk_bytes > 0; /* small tensors then act as huge ones */
-  job->stream =
-      tuned || bytes >= (task == kernels_for(context)->tiles ? TILE_STREAM_BYTES : STREAM_BYTES);
+  const bool scattered = task == kernels_for(context)->tiles || job->dealing;
+  job->stream = tuned || bytes >= (scattered ? SCATTERED_STREAM_BYTES : STREAM_BYTES);
   if (context->parallel_for && items > 1 && (tuned || bytes >= TM_PARALLEL_BYTES)) {
     context->parallel_for(context->user, items, task, job);
   } else {

@@ -242,8 +242,8 @@ static bool suits_tiles(const tm_move *move, const tm_axis *down, int64_t reach,
   if (move->arithmetic) return reach >= TM_WORD;
   const int64_t height = reach / unit;
   if (unit * MANY_WINDOWS <= TM_WORD)
-    return height >= MANY_WINDOWS && height * width >= LEAST_STRIPE &&
-           (width * unit == TM_WORD || width > FEW_STREAMS);
+    return height >= MANY_WINDOWS && 2 * reach > TM_WORD && width > FEW_STREAMS &&
+           height * width >= LEAST_STRIPE;
   if (unit < TM_WORD && tm_min(height, width) <= FEW_STREAMS) return false;
   /* Wide elements need no shuffles, so only the cache makes a tile worth its staging. */
   return unit < WIDE_UNIT ||

@@ -33,6 +33,9 @@ typedef struct {
   int64_t span;        /* of both */
   int64_t shortest;    /* contiguous bytes of the output */
   bool stream;
+  /* Unless there are none, `out` counts from a buffer, whose bytes then go to these in turn. */
+  int stretches;
+  tm_range stretch[TM_PATTERN_BYTES / CACHE_LINE];
   int outlets; /* 0 if the columns must go one at a time */
   int lanes, windows;
   outlet outlet[MAX_OUTLETS];
@@ -154,17 +157,34 @@ static void measure_row(pattern *p, const int64_t *filler, int unit) {
   p->span = p->own + p->filler.end - p->filler.begin;
 }
 
+/* Streaming a line of each stretch in turn is half as fast where those lie a multiple of 1 KiB or
+ * so apart. So several stretches of whole cache lines pass through a buffer. */
+static void find_stretches(pattern *p, const tm_map *map) {
+  int count = 0;
+  for (int64_t begin = 0, end = 1; begin < p->cols; begin = end++) {
+    while (end < p->cols && p->out[end] == p->out[end - 1] + map->unit) end++;
+    const tm_range stretch = {p->out[begin], p->out[end - 1] + map->unit};
+    if ((tm_address(map->data[TM_OUT]) | stretch.begin | stretch.end) % CACHE_LINE) return;
+    p->stretch[count++] = stretch;
+  }
+  if (count == 1) return;
+  p->stretches = count;
+  for (int64_t col = 0; col < p->cols; col++) p->out[col] = col * map->unit;
+}
+
 static void build_pattern(pattern *p, const tm_cpu_job *job, int64_t first) {
   int64_t filler[TM_PATTERN_COLS];
   int64_t *tables[TM_OPERANDS] = {p->out, p->source, job->map->data[TM_FILLER] ? filler : NULL};
   p->cols = tm_min(job->matrix->col_block, job->matrix->cols - first);
-  p->lines = p->lanes = p->windows = 0;
+  p->lines = p->lanes = p->windows = p->stretches = 0;
   p->shortest = INT64_MAX;
   tm_walk_offsets(job->map, job->cols, job->matrix->col_coords, first, p->cols, tables);
   if (!job->window && !job->cached) list_lines(p);
   measure_row(p, tables[TM_FILLER], job->map->unit);
+  const bool streams = job->stream && !job->matrix->in_place;
+  if (streams) find_stretches(p, job->map);
   p->outlets = add_lanes(p, job->map) ? p->lanes / OUTLET_LANES : 0;
-  p->stream = job->stream && !job->matrix->in_place && p->shortest >= STREAM_RUN / 2;
+  p->stream = streams && !p->stretches && p->shortest >= STREAM_RUN / 2;
   for (int r = 0; r < p->outlets; r++) {
     p->outlet[r].lines_end = (r + 1) * p->lines / p->outlets;
     for (int lane = 0; lane < OUTLET_LANES; lane++)

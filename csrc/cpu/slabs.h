@@ -74,7 +74,7 @@ TM_INLINE void shuffle_band(const pattern *p, const char *source, band b, scout 
   *s = ahead;
 }
 
-static void replay_band(const pattern *p, const char *source, const band *b, scout *s) {
+static void store_rows(const pattern *p, const char *source, const band *b, scout *s) {
   int64_t bits = 0;
   for (int i = 0; i < BAND; i++) bits |= tm_address(b->to[i]);
   if (p->stream && bits % TM_WORD == 0) {
@@ -84,6 +84,27 @@ static void replay_band(const pattern *p, const char *source, const band *b, sco
   } else {
     shuffle_band(p, source, *b, s, STORE_WHOLE);
   }
+}
+
+/* Streams a buffered row to its stretches. */
+TM_INLINE void flush_row(const pattern *p, char *to, const char *from) {
+  for (const tm_range *r = p->stretch; r < p->stretch + p->stretches; r++) {
+    copy_bytes(to + r->begin, from, r->end - r->begin, true);
+    from += r->end - r->begin;
+  }
+}
+
+static void replay_band(const pattern *p, const char *source, const band *b, scout *s) {
+  if (!p->stretches) {
+    store_rows(p, source, b, s);
+    return;
+  }
+  _Alignas(CACHE_LINE) char buffer[BAND][TM_PATTERN_BYTES + CACHE_LINE];
+  band buffered = *b;
+  for (int i = 0; i < BAND; i++) buffered.to[i] = buffer[i];
+  buffered.out_ahead = 0;
+  store_rows(p, source, &buffered, s);
+  for (int i = 0; i < BAND; i++) flush_row(p, b->to[i], buffer[i]);
 }
 
 /* `source` is NULL for a filled row. */
@@ -143,11 +164,13 @@ static void replay(const pattern *p, const tm_map *map, batch *b) {
       continue;
     }
     for (int i = 0; later >= 0 && i < p->lines; i++) prefetch(source, later + p->line[i]);
+    _Alignas(CACHE_LINE) char buffer[TM_PATTERN_BYTES];
     if (at < 0 && p->outlets) {
-      fill_row(p, &b->fill, to);
+      fill_row(p, &b->fill, p->stretches ? buffer : to);
     } else {
-      copy_row(p, map, to, source && at >= 0 ? b->from + at : NULL);
+      copy_row(p, map, p->stretches ? buffer : to, source && at >= 0 ? b->from + at : NULL);
     }
+    flush_row(p, to, buffer);
   }
   if (!count) return;
   for (int i = count; i < BAND; i++) { /* repeats do no harm */
