@@ -185,10 +185,13 @@ def test_short_rows_with_shifts_of_their_own(op, length, dtype, device):
 
 @pytest.mark.parametrize("op", ["roll", "shift"])
 @pytest.mark.parametrize("channels", [1, 5, 40])
-def test_shifts_for_each_sample_of_a_time_major_batch(op, channels, device):
-    amounts = table(list(range(-150, 151)))
-    x = data(301, 97, channels).but(strides=(channels, 301 * channels, 1))
-    check(getattr(call, op)(x, amounts, 1), device, [{}, {"chunk_bytes": 256}])
+@pytest.mark.parametrize("length", [6, 97])
+def test_shifts_for_each_sample_of_a_time_major_batch(op, length, channels, device):
+    amounts = table([*range(-150, 149), -(2**63), 2**63 - 1])
+    x = data(301, length, channels).but(strides=(channels, 301 * channels, 1))
+    fill = [3] * (op == "shift")
+    for laid in guarded(x), guarded(stepped(data(301, length, channels))):
+        check(getattr(call, op)(laid, amounts, 1, *fill), device, [{}, {"chunk_bytes": 256}])
 
 
 @pytest.mark.kernels

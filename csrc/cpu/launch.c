@@ -13,7 +13,8 @@ enum {
   /* So many small images with edges share one period, which is 1.2 to 2 times as fast, unless their
    * rows are longer than this. */
   MANY_STEPS = 48,
-  IMAGE_ROW = 512
+  IMAGE_ROW = 512,
+  STRAND_BYTES = 1024 /* finding a shorter sample's runs takes up to 8 times as long as its copy */
 };
 
 tm_isa tm_best_isa(void) {
@@ -88,12 +89,29 @@ static int end_of_period(const tm_cpu_job *job, const tm_move *move, int axis, i
   return axis;
 }
 
+/* Whether few short rows make up the only shifted axis, and the next one steps through its table.
+ */
+static bool has_strands(const tm_move *move, const tm_runs *runs) {
+  if (move->coords != 1 || move->tables != 1 || runs->axes + 2 > move->axes || runs->pieces > 1)
+    return false;
+  const tm_axis *a = &move->axis[runs->axes];
+  const tm_coord *c = move->coord;
+  return a->coord == 0 && a->size == c->extent && c->parts == 1 && !c->offset &&
+         a[1].stride[TM_TABLE] && !a->stride[TM_TABLE] &&
+         a->size * runs->pitch.size <= STRAND_BYTES;
+}
+
 /* Walks the rows along their first axis. If they are few, a second walk repeats them further out.
  */
 static void walk_rows(tm_cpu_job *job, tm_walk *walks, const tm_move *move) {
   const tm_runs *runs = job->runs;
   job->rows = walks;
   tm_walk_init(walks, move, runs->axes);
+  if (has_strands(move, runs)) {
+    tm_walk_init(walks + 1, move, runs->axes + 1);
+    job->strand = move->axis[runs->axes].size;
+    return;
+  }
   int end = end_of_period(job, move, runs->axes, TM_SHORT_PERIOD / runs->pieces);
   if (runs->order == TM_COPY && move->coords && !move->tables && runs->pitch.size <= IMAGE_ROW)
     end = (int)tm_max(end, end_of_image(move, runs->axes, TM_PERIOD_RUNS / runs->pieces));

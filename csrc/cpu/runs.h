@@ -132,6 +132,12 @@ static void move_span(mover *m, tm_range span, route way, char *buffer) {
       row += count;
       continue;
     }
+    if (job->strand && room >= job->strand && !tm_remainder(index, &job->rows[1].below)) {
+      const int64_t count = tm_min(room / job->strand, tm_steps_left(job->rows + 1, index));
+      copy_shifted_strands(job, fill_at(&m->fill, job->map->data[TM_OUT]), row, count);
+      row += count * job->strand;
+      continue;
+    }
     const int64_t *stride = job->rows->stride;
     int64_t count = room;
     int64_t rows = 1;

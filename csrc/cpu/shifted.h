@@ -29,12 +29,17 @@ typedef struct {
   bool wide, wraps;
 } shifted_rows;
 
-/* Where row i starts within its three copies. */
-TM_INLINE int64_t start_of(const shifted_rows *r, int64_t i) {
+/* Within [-size, size]. */
+TM_INLINE int64_t shift_of(const shifted_rows *r, int64_t i) {
   int64_t shift = tm_table_entry(r->entry + i * r->entry_stride, r->wide);
   if ((uint64_t)shift + (uint64_t)r->size > 2 * (uint64_t)r->size)
     shift = r->wraps ? shift % r->size : tm_clamp(shift, -r->size, r->size);
-  return r->bytes + shift * r->shift_bytes;
+  return shift;
+}
+
+/* Where row i starts within its three copies. */
+TM_INLINE int64_t start_of(const shifted_rows *r, int64_t i) {
+  return r->bytes + shift_of(r, i) * r->shift_bytes;
 }
 
 static void cut_rows(shifted_rows r, const char *fill) {
@@ -74,21 +79,27 @@ static void shuffle_rows(shifted_rows r, const laid_picks *laid) {
   }
 }
 
-/* Copies `count` rows that are evenly spaced. */
-static void copy_shifted_rows(const tm_cpu_job *job, const char *fill, int64_t row, int64_t count) {
+/* The samples from that row of the tape on. */
+TM_INLINE shifted_rows rows_from(const tm_cpu_job *job, const tm_walk *samples, int64_t row) {
   const tm_map *map = job->map;
   const int64_t index = row * job->runs->line;
   const tm_cell *table = &map->cell[map->cell->coord.first_table];
-  shifted_rows r = {.to = tm_operand_at(map, TM_OUT, index),
-                    .from = tm_operand_at(map, TM_SOURCE, index),
-                    .entry = table->table.data + tm_evaluate(map, table->table.offset, index),
-                    .by = {job->rows->stride[TM_OUT], job->rows->stride[TM_SOURCE]},
-                    .entry_stride = job->rows->table_stride,
-                    .bytes = job->runs->pitch.size,
-                    .size = map->cell->coord.extent,
-                    .shift_bytes = (map->reverse ? 1 : -1) * job->runs->block * map->unit,
-                    .wide = table->table.wide,
-                    .wraps = map->cell->coord.period};
+  return (shifted_rows){.to = tm_operand_at(map, TM_OUT, index),
+                        .from = tm_operand_at(map, TM_SOURCE, index),
+                        .entry = table->table.data + tm_evaluate(map, table->table.offset, index),
+                        .by = {samples->stride[TM_OUT], samples->stride[TM_SOURCE]},
+                        .entry_stride = samples->table_stride,
+                        .bytes = job->runs->pitch.size,
+                        .size = map->cell->coord.extent,
+                        .shift_bytes = (map->reverse ? 1 : -1) * job->runs->block * map->unit,
+                        .wide = table->table.wide,
+                        .wraps = map->cell->coord.period};
+}
+
+/* Copies `count` rows that are evenly spaced. */
+static void copy_shifted_rows(const tm_cpu_job *job, const char *fill, int64_t row, int64_t count) {
+  const tm_map *map = job->map;
+  shifted_rows r = rows_from(job, job->rows, row);
   const int64_t batch = SHIFTED_BYTES / (r.bytes + (int64_t)sizeof(int64_t));
   const bool shuffled = r.bytes <= LANE_BYTES && count >= LANE_BYTES;
   laid_picks laid;
@@ -105,6 +116,27 @@ static void copy_shifted_rows(const tm_cpu_job *job, const char *fill, int64_t r
     r.to += r.count * r.by.to;
     r.from += r.count * r.by.from;
     r.entry += r.count * r.entry_stride;
+  }
+}
+
+/* Copies `count` samples whose shifted axis is a strand of rows, as the two parts between which it
+ * wraps. */
+static void copy_shifted_strands(const tm_cpu_job *job, const char *fill, int64_t row,
+                                 int64_t count) {
+  const step along = {job->rows->stride[TM_OUT], job->rows->stride[TM_SOURCE]};
+  const shifted_rows r = rows_from(job, job->rows + 1, row);
+  for (int64_t i = 0; i < count; i++) {
+    const int64_t offset = job->map->reverse ? shift_of(&r, i) : -shift_of(&r, i);
+    const int64_t first = offset < 0 ? offset + r.size : offset;
+    const tm_range parts[] = {{first, r.size}, {0, first}};
+    char *to = r.to + i * r.by.to;
+    for (int p = 0; p < 2; p++) {
+      const bool filled = !r.wraps && p == (offset >= 0);
+      const int64_t rows = parts[p].end - parts[p].begin;
+      const char *from = filled ? fill : r.from + i * r.by.from + parts[p].begin * along.from;
+      copy_strided(to, from, (step){along.to, filled ? 0 : along.from}, r.bytes, rows, false);
+      to += rows * along.to;
+    }
   }
 }
 
