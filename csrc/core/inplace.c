@@ -30,6 +30,7 @@ enum {
   UNHELD_ROW = 56,        /* bytes; runs of these cost more than a second pass in a hold, */
   PEELED_ROW = 128,       /* and of these in a team or a slide */
   CPU_PEELED_ROW = 12,    /* the same on the CPU */
+  CPU_CUBE_ROW = 48,      /* and there with three moved axes, which was up to twice as fast */
   SAVED_STRIPS = 4,       /* in a batch of a slide: one alone took two and a half passes */
   MIN_STRIP = 256         /* contiguous bytes below which cutting the innermost axis wastes time */
 };
@@ -233,6 +234,8 @@ static tm_status move_view(tm_inplace *j, const tm_view *from) {
   const bool cpu = j->context->device == TM_CPU;
   const int64_t slab = tm_bytes_below(&view, outer + 1);
   const int64_t row = narrow_row(&view, outer);
+  const bool cube = tm_outermost_moved(&view, tm_outermost_moved(&view, outer)) >= 0;
+  if (cpu && cube && row <= CPU_CUBE_ROW) return peel(j, &view, outer);
   if (cpu && slab > WHOLE_SLAB * tm_chunk_target(j->context)) {
     if (row <= CPU_PEELED_ROW) return peel(j, &view, outer);
     if (view.twin) return move_twins_apart(j, &view, outer);

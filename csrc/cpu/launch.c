@@ -45,11 +45,14 @@ static const tm_cpu_kernels *kernels_for(const tm_context *context) {
   }
 }
 
+static bool is_cached(const tm_context *context, const tm_move *move, int64_t limit) {
+  return context->tuning.chunk_bytes <= 0 && tm_out_bytes(move) < limit;
+}
+
 /* Sets how the job fetches its source. The hardware foresees little of a slide downwards. */
 static void plan_fetching(const tm_context *context, tm_cpu_job *job, const tm_move *move) {
   const bool descending = job->runs && job->runs->waits.descending;
-  job->cached = context->tuning.chunk_bytes <= 0 &&
-                tm_out_bytes(move) < (descending ? CACHED_BYTES / 8 : CACHED_BYTES);
+  job->cached = is_cached(context, move, descending ? CACHED_BYTES / 8 : CACHED_BYTES);
   job->window = job->cached ? 0 : tm_source_window(move);
   if (job->window && descending) job->window += job->runs->chunk;
 }
@@ -138,8 +141,8 @@ void tm_cpu_loops(tm_context *context, const tm_move *move, int first) {
 void tm_cpu_deal(tm_context *context, const tm_move *move, const tm_dealing *dealing) {
   tm_map map;
   tm_compile(&map, move);
-  tm_cpu_job job = {.map = &map, .dealing = dealing};
-  plan_fetching(context, &job, move);
+  tm_cpu_job job = {
+      .map = &map, .dealing = dealing, .cached = is_cached(context, move, CACHED_BYTES)};
   context->kernels |= TM_KERNEL_DEAL;
   spread(context, kernels_for(context)->deal, &job, tm_volume(move, move->axes) / dealing->pixel,
          tm_out_bytes(move));
