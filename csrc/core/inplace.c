@@ -47,7 +47,7 @@ static tm_status move_twins_apart(tm_inplace *j, tm_view *view, int outer) {
 }
 
 /* Moves what whole strips leave over. */
-static tm_status move_last_strip(tm_inplace *j, const tm_view *view, tm_strip strip) {
+static tm_status move_last_strip(tm_inplace *j, const tm_view *view, tm_view_strip strip) {
   const int64_t size = view->axis[strip.axis].size;
   const int64_t left = size % strip.size;
   if (!left) return TM_OK;
@@ -78,7 +78,7 @@ static tm_status try_hold(tm_inplace *j, const tm_view *view, int outer, bool te
     if (first->size * element >= 2 * bytes) strip = bytes / element;
   }
   TM_TRY(tm_hold_pass(j, view, 1, strip, team, held));
-  return *held ? move_last_strip(j, view, (tm_strip){0, strip}) : TM_OK;
+  return *held ? move_last_strip(j, view, (tm_view_strip){0, strip}) : TM_OK;
 }
 
 /* Narrows an axis to the indices that wrap when it is rolled by `offset`. */
@@ -239,7 +239,7 @@ static tm_status move_view(tm_inplace *j, const tm_view *from) {
   if (cpu && slab > WHOLE_SLAB * tm_chunk_target(j->context)) {
     if (row <= CPU_PEELED_ROW) return peel(j, &view, outer);
     if (view.twin) return move_twins_apart(j, &view, outer);
-    const tm_strip strip = tm_cpu_slab_strip(j->context, &view, outer);
+    const tm_view_strip strip = tm_cpu_slab_strip(j->context, &view, outer);
     if (strip.size && !j->rehearsal) tm_cpu_slide_slabs(j->context, &view, outer, strip);
     if (strip.size) return move_last_strip(j, &view, strip);
     if (!view.wrap) return tm_slide_pass(j, &view, outer); /* a hold's rows would lie far apart */

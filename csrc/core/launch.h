@@ -38,10 +38,10 @@ int64_t tm_cpu_slide_scratch(const tm_context *context, const tm_runs *runs);
 
 /* Whole slabs can go to CPU threads if there are enough, and if a thread can keep what wraps along
  * `outer`. An idle axis further in is cut into strips to that end. Their size is 0 if none can. */
-tm_strip tm_cpu_slab_strip(const tm_context *context, const tm_view *view, int outer);
+tm_view_strip tm_cpu_slab_strip(const tm_context *context, const tm_view *view, int outer);
 
 /* Moves the view's whole strips that way. */
-void tm_cpu_slide_slabs(tm_context *context, const tm_view *view, int outer, tm_strip strip);
+void tm_cpu_slide_slabs(tm_context *context, const tm_view *view, int outer, tm_view_strip strip);
 
 tm_status tm_cuda_gather(tm_context *context, const tm_gather *gather);
 tm_status tm_cuda_processors(tm_context *context, int *count);

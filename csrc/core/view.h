@@ -26,7 +26,7 @@ typedef struct {
 typedef struct {
   int axis;
   int64_t size;
-} tm_strip;
+} tm_view_strip;
 
 /* Starts a view with no axes of a tensor that is not empty. */
 void tm_view_init(tm_view *view, const tm_tensor *tensor, bool wrap, const void *fill);

@@ -16,7 +16,7 @@ static int64_t threads_for(const tm_context *context, int64_t chunks) {
   return tm_max(1, threads);
 }
 
-tm_strip tm_cpu_slab_strip(const tm_context *context, const tm_view *view, int outer) {
+tm_view_strip tm_cpu_slab_strip(const tm_context *context, const tm_view *view, int outer) {
   const int64_t chunk = tm_chunk_target(context);
   const int64_t bytes = tm_bytes_below(view, view->axes);
   const int64_t slabs = bytes / tm_bytes_below(view, outer + 1);
@@ -24,16 +24,16 @@ tm_strip tm_cpu_slab_strip(const tm_context *context, const tm_view *view, int o
   const int64_t wanted = slabs % threads ? threads * ITEMS_PER_THREAD : threads;
   const int64_t strips = tm_max(tm_ceil_div(wanted, slabs),
                                 tm_ceil_div(tm_wrapped_bytes(view, outer), TM_SLIDE_BYTES - chunk));
-  if (strips <= 1) return (tm_strip){0, view->axis[0].size};
+  if (strips <= 1) return (tm_view_strip){0, view->axis[0].size};
   for (int i = outer - 1; i >= 0; i--) {
     const int64_t step = tm_bytes_below(view, i);
     const int64_t size = (view->axis[i].size / strips * step & -CACHE_LINE) / step;
-    if (!view->axis[i].offset && size * step >= chunk / 2) return (tm_strip){i, size};
+    if (!view->axis[i].offset && size * step >= chunk / 2) return (tm_view_strip){i, size};
   }
-  return (tm_strip){0};
+  return (tm_view_strip){0};
 }
 
-void tm_cpu_slide_slabs(tm_context *context, const tm_view *view, int outer, tm_strip strip) {
+void tm_cpu_slide_slabs(tm_context *context, const tm_view *view, int outer, tm_view_strip strip) {
   const tm_view_axis *cut = &view->axis[strip.axis];
   const int64_t stride = strip.size * cut->stride;
   tm_view part;

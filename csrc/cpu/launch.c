@@ -1,20 +1,15 @@
 /* Picks the instruction set, and spreads a kernel's work over the caller's threads. */
 #include "cpu/launch.h"
 
+#include "cpu/periods.h"
+
 enum {
   CACHED_BYTES = 1 << 20, /* fetching ahead made a smaller move up to 1.5 times as slow */
   /* While the output fits the last cache, plain stores are up to 30 points faster, and leave it
    * there for its reader. The scattered lines of tiles and deals gain 20 points from streaming
    * sooner. */
   STREAM_BYTES = 24 << 20,
-  SCATTERED_STREAM_BYTES = 8 << 20,
-  LONG_STRETCH = 8, /* rows that are better left as one errand for each piece */
-  FEW_STEPS = 4,    /* an axis too short to repay finding a period's runs */
-  /* So many small images with edges share one period, which is 1.2 to 2 times as fast, unless their
-   * rows are longer than this. */
-  MANY_STEPS = 48,
-  IMAGE_ROW = 512,
-  STRAND_BYTES = 1024 /* finding a shorter sample's runs takes up to 8 times as long as its copy */
+  SCATTERED_STREAM_BYTES = 8 << 20
 };
 
 tm_isa tm_best_isa(void) {
@@ -69,64 +64,10 @@ static void spread(const tm_context *context, tm_task task, tm_cpu_job *job, int
   }
 }
 
-/* The axis after the short ones from `axis` on, which are all of a small image. Or else 0. */
-static int end_of_image(const tm_move *move, int axis, int64_t most) {
-  for (int64_t rows = 1; axis < move->axes && rows <= most; rows *= move->axis[axis++].size)
-    if (move->axis[axis].size >= MANY_STEPS) return axis;
-  return 0;
-}
-
-/* The axis after those that a short period of rows takes, or `axis` if they are better without. */
-static int end_of_period(const tm_cpu_job *job, const tm_move *move, int axis, int64_t most) {
-  if (axis + 1 >= move->axes || move->axis[axis].size > most) return axis;
-  const int64_t row = tm_volume(move, axis) * move->unit;
-  const bool joined = job->runs->pieces == 1 && job->rows->stride[TM_SOURCE] == row;
-  /* Elements with gaps are best taken across the lines that follow each other. */
-  const tm_axis *a = &move->axis[axis];
-  const bool across = row <= TM_WORD && a[1].stride[TM_OUT] == a->size * a->stride[TM_OUT];
-  if (!joined && !across && a->size > LONG_STRETCH) return axis;
-  for (int64_t rows = move->axis[axis++].size; axis + 1 < move->axes; axis++) {
-    rows *= move->axis[axis].size;
-    if (move->axis[axis].size > (across ? LONG_STRETCH : FEW_STEPS) || rows > most) break;
-  }
-  return axis;
-}
-
-/* Whether few short rows make up the only shifted axis, and the next one steps through its table.
- */
-static bool has_strands(const tm_move *move, const tm_runs *runs) {
-  if (move->coords != 1 || move->tables != 1 || runs->axes + 2 > move->axes || runs->pieces > 1)
-    return false;
-  const tm_axis *a = &move->axis[runs->axes];
-  const tm_coord *c = move->coord;
-  return a->coord == 0 && a->size == c->extent && c->parts == 1 && !c->offset &&
-         a[1].stride[TM_TABLE] && !a->stride[TM_TABLE] &&
-         a->size * runs->pitch.size <= STRAND_BYTES;
-}
-
-/* Walks the rows along their first axis. If they are few, a second walk repeats them further out.
- */
-static void walk_rows(tm_cpu_job *job, tm_walk *walks, const tm_move *move) {
-  const tm_runs *runs = job->runs;
-  job->rows = walks;
-  tm_walk_init(walks, move, runs->axes);
-  if (has_strands(move, runs)) {
-    tm_walk_init(walks + 1, move, runs->axes + 1);
-    job->strand = move->axis[runs->axes].size;
-    return;
-  }
-  int end = end_of_period(job, move, runs->axes, TM_SHORT_PERIOD / runs->pieces);
-  if (runs->order == TM_COPY && move->coords && !move->tables && runs->pitch.size <= IMAGE_ROW)
-    end = (int)tm_max(end, end_of_image(move, runs->axes, TM_PERIOD_RUNS / runs->pieces));
-  if (end == runs->axes) return;
-  tm_walk_init(walks + 1, move, end);
-  if (!walks[1].erratic) job->period = tm_volume(move, end) / runs->line;
-}
-
 void tm_cpu_run_items(tm_context *context, const tm_move *move, tm_cpu_job job, int64_t items) {
   const tm_runs *runs = job.runs;
   tm_walk rows[2];
-  walk_rows(&job, rows, move);
+  tm_walk_rows(&job, rows, move);
   plan_fetching(context, &job, move);
   const tm_cpu_kernels *kernels = kernels_for(context);
   spread(context, runs->order == TM_SLIDE ? kernels->slide : kernels->runs, &job, items,
@@ -156,12 +97,7 @@ void tm_cpu_lines(tm_context *context, const tm_move *move, const tm_lines *line
   tm_cpu_job job = {
       .map = &map, .rows = rows, .lines = lines, .batch = tm_chunk_target(context) / move->unit};
   tm_walk images;
-  const int last = move->axes - 1;
-  if (move->coords && last > lines->axes + 1 && move->axis[last].size >= FEW_STEPS &&
-      tm_is_plain(move, &move->axis[last])) {
-    tm_walk_init(&images, move, last);
-    job.images = &images;
-  }
+  tm_walk_images(&job, &images, move);
   plan_fetching(context, &job, move);
   context->kernels |= TM_KERNEL_RUNS;
   spread(context, kernels_for(context)->lines, &job,

@@ -50,11 +50,11 @@ typedef struct {
   char *data;
   const int64_t *at;
   int64_t count;
-} strands;
+} listing;
 
 /* One word of each column becomes a band of rows, each a cache line long. Without offsets, the
  * columns are lines that follow each other. */
-TM_INLINE void transpose_band(strands to, const char *from, const int64_t *cols, int unit,
+TM_INLINE void transpose_band(listing to, const char *from, const int64_t *cols, int unit,
                               bool stream) {
   const int64_t lanes = TM_WORD / unit;
   vector rows[LINE_VECTORS][TM_WORD];
@@ -78,7 +78,7 @@ TM_INLINE void transpose_band(strands to, const char *from, const int64_t *cols,
   }
 }
 
-TM_INLINE void transpose_elements(strands to, strands from, int unit) {
+TM_INLINE void transpose_elements(listing to, listing from, int unit) {
   for (int64_t row = 0; row < to.count; row++)
     for (int64_t col = 0; col < from.count; col++)
       memcpy(to.data + to.at[row] + col * unit, from.data + from.at[col] + row * unit,
@@ -93,7 +93,7 @@ typedef struct {
 /* Moves a register of such squares from `next` on, which goes down the rows first. The last of a
  * row overlaps its neighbour, so there must be a word of columns. Those are read up to a whole
  * word. */
-TM_INLINE void transpose_corners(strands to, strands from, corner *next, int unit) {
+TM_INLINE void transpose_corners(listing to, listing from, corner *next, int unit) {
   const int64_t lanes = TM_WORD / unit;
   corner corners[WORDS];
   for (int w = 0; w < WORDS; w++) {

@@ -6,7 +6,7 @@
 
 #include "cpu/lines.h"
 #include "cpu/squares.h"
-#include "cpu/tile.h"
+#include "cpu/tiling.h"
 
 enum {
   /* Rows that are a multiple of this apart stream 1.5 times as fast whole as a line of each in
@@ -18,7 +18,7 @@ enum {
 
 /* A stripe on its way. */
 typedef struct {
-  strands rows, cols;
+  listing rows, cols;
   const tm_map *map;
   const char *fill;
   int64_t source; /* the first row's offset */
@@ -44,9 +44,9 @@ TM_INLINE void move_bands(const crossing *c, int64_t col, const char *from, cons
   const int64_t lanes = TM_WORD / unit;
   for (int64_t row = 0; row < c->rows.count; row += lanes) {
     if (!cols) look_ahead(next, CACHE_LINE);
-    const strands band = {c->rows.data + col * unit, c->rows.at + row, lanes};
+    const listing band = {c->rows.data + col * unit, c->rows.at + row, lanes};
     if (c->rows.count - row < lanes) {
-      transpose_band((strands){band.data, band.at, c->rows.count - row}, from + row * unit, cols,
+      transpose_band((listing){band.data, band.at, c->rows.count - row}, from + row * unit, cols,
                      unit, false);
     } else if (c->stream) {
       transpose_band(band, from + row * unit, cols, unit, true);
@@ -72,13 +72,13 @@ TM_INLINE void move_square(const crossing *c, int64_t col, char *lines, lookahea
 TM_INLINE void move_words(const crossing *c, int64_t col, char *lines, lookahead *next, int unit) {
   const int64_t lanes = TM_WORD / unit;
   col = tm_max(0, tm_min(col, c->cols.count - lanes));
-  const strands to = {c->rows.data + col * unit, c->rows.at, c->rows.count};
-  strands from = {c->cols.data, c->cols.at + col, c->cols.count - col};
+  const listing to = {c->rows.data + col * unit, c->rows.at, c->rows.count};
+  listing from = {c->cols.data, c->cols.at + col, c->cols.count - col};
   int64_t staged[CACHE_LINE];
   if (!c->plain) {
     load_square(lines, c, from.at, from.count);
     for (int64_t i = 0; i < from.count; i++) staged[i] = i * CACHE_LINE;
-    from = (strands){lines, staged, from.count};
+    from = (listing){lines, staged, from.count};
   }
   if (from.count < lanes) {
     transpose_elements(to, from, unit);
@@ -163,11 +163,11 @@ static void tiles_task(void *argument, int64_t begin, int64_t end) {
     const bool buffered =
         job->matrix->arithmetic || (stream && job->rows->stride[TM_OUT] % ALIASING == 0);
     for (const stripe *s = t->stripe; s < t->stripe + t->stripes; s++) {
-      const strands out = {map->data[TM_OUT] + t->first_col * unit, t->row_at[TM_OUT] + s->first,
+      const listing out = {map->data[TM_OUT] + t->first_col * unit, t->row_at[TM_OUT] + s->first,
                            s->rows};
       const int64_t source = t->row_at[TM_SOURCE][s->first];
       const crossing c = {
-          .rows = buffered ? (strands){buffer, buffer_rows, s->rows} : out,
+          .rows = buffered ? (listing){buffer, buffer_rows, s->rows} : out,
           .cols = {map->data[TM_SOURCE] + tm_max(source, 0), t->col_source, t->cols},
           .map = map,
           .fill = fill,

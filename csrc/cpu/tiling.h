@@ -1,6 +1,6 @@
 /* A tile's tables of offsets, and the fetching of its source. */
-#ifndef TM_CPU_TILE_H
-#define TM_CPU_TILE_H
+#ifndef TM_CPU_TILING_H
+#define TM_CPU_TILING_H
 
 #include "cpu/copy.h"
 
