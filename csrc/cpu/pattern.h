@@ -96,6 +96,13 @@ static bool add_lane(pattern *p, const tm_map *map, int64_t col, int64_t count) 
   return true;
 }
 
+/* The first column after `begin` that does not follow its neighbour in the output. */
+static int64_t end_of_stretch(const pattern *p, const tm_map *map, int64_t begin) {
+  int64_t end = begin + 1;
+  while (end < p->cols && p->out[end] == p->out[end - 1] + map->unit) end++;
+  return end;
+}
+
 /* A lane that is stored under a mask also takes the later columns within its reach. */
 static int64_t end_of_sparse_lane(const pattern *p, const tm_map *map, int64_t begin, int64_t end) {
   while (end < p->cols && p->out[end] > p->out[end - 1] &&
@@ -108,8 +115,8 @@ static int64_t end_of_sparse_lane(const pattern *p, const tm_map *map, int64_t b
 static bool add_lanes(pattern *p, const tm_map *map) {
   const int64_t side = LANE_BYTES / map->unit;
   int64_t count = 0;
-  for (int64_t begin = 0, end = 1; begin < p->cols; begin = end++) {
-    while (end < p->cols && p->out[end] == p->out[end - 1] + map->unit) end++;
+  for (int64_t begin = 0, end = 0; begin < p->cols; begin = end) {
+    end = end_of_stretch(p, map, begin);
     count = tm_min(side, end - begin);
     p->shortest = tm_min(p->shortest, (end - begin) * map->unit);
     if (p->shortest < LANE_BYTES && !HAS_MASKS) return false;
@@ -161,8 +168,8 @@ static void measure_row(pattern *p, const int64_t *filler, int unit) {
  * so apart. So several stretches of whole cache lines pass through a buffer. */
 static void find_stretches(pattern *p, const tm_map *map) {
   int count = 0;
-  for (int64_t begin = 0, end = 1; begin < p->cols; begin = end++) {
-    while (end < p->cols && p->out[end] == p->out[end - 1] + map->unit) end++;
+  for (int64_t begin = 0, end = 0; begin < p->cols; begin = end) {
+    end = end_of_stretch(p, map, begin);
     const tm_range stretch = {p->out[begin], p->out[end - 1] + map->unit};
     if ((tm_address(map->data[TM_OUT]) | stretch.begin | stretch.end) % CACHE_LINE) return;
     p->stretch[count++] = stretch;

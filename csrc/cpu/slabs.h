@@ -165,10 +165,11 @@ static void replay(const pattern *p, const tm_map *map, batch *b) {
     }
     for (int i = 0; later >= 0 && i < p->lines; i++) prefetch(source, later + p->line[i]);
     _Alignas(CACHE_LINE) char buffer[TM_PATTERN_BYTES];
+    char *place = p->stretches ? buffer : to;
     if (at < 0 && p->outlets) {
-      fill_row(p, &b->fill, p->stretches ? buffer : to);
+      fill_row(p, &b->fill, place);
     } else {
-      copy_row(p, map, p->stretches ? buffer : to, source && at >= 0 ? b->from + at : NULL);
+      copy_row(p, map, place, source && at >= 0 ? b->from + at : NULL);
     }
     flush_row(p, to, buffer);
   }
