@@ -23,6 +23,7 @@ _KERNELS = (
     "deal",
     "chains",
     "loops",
+    "weave",
 )
 
 _settings = [(0, 0, 0, 0)]

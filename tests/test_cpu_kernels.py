@@ -1,5 +1,7 @@
 """The methods that only the CPU's kernels have are right on the shapes that take them."""
 
+import platform
+
 import pytest
 import torch
 from support.calls import ONE_OF_EACH_SIZE, call, data, floats, table
@@ -66,6 +68,40 @@ def test_blocks_streamed_to_aligned_planes(block, dtype):
         call.space_to_batch(x, block, ((block, 2 * block), (0, 0)), True),
     ]:
         check(case, "cpu", [{"isa": isa, **streamed} for isa in instruction_sets("cpu")])
+
+
+def assert_woven(case):
+    for isa in instruction_sets("cpu"):
+        ran = check(case, "cpu", [{"isa": isa, "chunk_bytes": 4096}])
+        assert ("weave" in ran) == (isa == "avx2" or platform.machine() == "aarch64"), isa
+
+
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
+@pytest.mark.parametrize("width", [33, 64, 4099 * 3])  # the last is cut into pieces
+@pytest.mark.parametrize("block", [2, 3, 4, 8])
+def test_strands_are_woven_and_parted(block, width, dtype):
+    height = 3 if width < 100 else 1
+    assert_woven(call.pixel_shuffle(guarded(data(3, block**2, height, width, dtype=dtype)), block))
+    image = data(3, 1, height * block, width * block, dtype=dtype)
+    assert_woven(call.pixel_unshuffle(guarded(image), block))
+    assert_woven(call.spatial2seqlen(data(2, block, height, width, dtype=dtype)))
+
+
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
+@pytest.mark.parametrize("margins", [(0, 1), (1, 0), (5, 4)])
+@pytest.mark.parametrize("block", [2, 3, 4, 8])
+def test_woven_rows_with_margins(block, margins, dtype):
+    pairs = ((block + 1, block - 1), margins)
+    blocks = data(2 * block**2, 2, 70, 41, dtype=dtype)
+    assert_woven(call.batch_to_space(guarded(blocks), block, pairs, True))
+    image = data(2, 2, 70 * block, 41 * block - sum(margins), dtype=dtype)
+    assert_woven(call.space_to_batch(guarded(image), block, pairs, True))
+
+
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
+def test_blocks_of_innermost_channels_are_woven(dtype):
+    assert_woven(call.pixel_shuffle(channels_last(data(2, 4 * 37, 5, 7, dtype=dtype)), 2))
+    assert_woven(call.pixel_unshuffle(channels_last(data(2, 37, 10, 14, dtype=dtype)), 2))
 
 
 @pytest.mark.parametrize("images", [48, 131])

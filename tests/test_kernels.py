@@ -35,7 +35,7 @@ FITTING = {
     ),
     "slabs-rgb": call.batch_to_space(data(16, 54, 96, 3, dtype=U8), 2),
     "slabs-small-planes": call.roll(data(16, 256, 7, 7, dtype=BF16), (3, 3), (2, 3)),
-    "slabs-interleave": call.pixel_shuffle(data(2, 32, 64, 64, dtype=BF16), 2),
+    "slabs-interleave": call.pixel_shuffle(data(2, 128, 64, 16, dtype=BF16), 2),
     "tiles-transposition": call.spatial2seqlen(data(2, 160, 32, 32, dtype=BF16)),
     "slabs-blocks-far-apart": call.batch_to_space(
         data(16, 14, 14, 32).but(strides=(6272, 14, 1, 196)), 2, ((0, 0), (1, 1))

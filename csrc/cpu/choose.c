@@ -40,7 +40,7 @@ static bool try_tiles(tm_context *context, tm_move *move) {
   const tm_kernel forced = context->tuning.kernel;
   tm_matrix matrix;
   if (forced == TM_KERNEL_SLABS || !tm_plan_cpu_tiles(&matrix, move, forced)) return false;
-  tm_cpu_matrix(context, move, &matrix, TM_KERNEL_TILES);
+  tm_cpu_matrix(context, move, (tm_cpu_job){.matrix = &matrix}, TM_KERNEL_TILES);
   return true;
 }
 
@@ -51,10 +51,21 @@ static bool try_slabs(tm_context *context, tm_move *move, tm_slab_kind kind, tm_
   if (context->tuning.kernel == TM_KERNEL_TILES ||
       !tm_plan_cpu_slabs(context, &matrix, move, kind, &rest))
     return false;
-  tm_cpu_matrix(context, move, &matrix, TM_KERNEL_SLABS);
+  tm_cpu_matrix(context, move, (tm_cpu_job){.matrix = &matrix}, TM_KERNEL_SLABS);
   if (!matrix.split) return true;
   tm_simplify(&rest);
   *status = tm_launch(context, &rest);
+  return true;
+}
+
+static bool try_weaving(tm_context *context, tm_move *move) {
+  tm_matrix matrix;
+  tm_weaving weaving;
+  if (context->tuning.kernel || !tm_cpu_kernels_for(context)->weave ||
+      !tm_plan_weaving(&weaving, &matrix, move))
+    return false;
+  tm_cpu_matrix(context, move, (tm_cpu_job){.matrix = &matrix, .weaving = &weaving},
+                TM_KERNEL_WEAVE);
   return true;
 }
 
@@ -111,6 +122,7 @@ tm_status tm_cpu_copy(tm_context *context, tm_move *move, tm_runs *runs) {
     return TM_OK;
   }
   if (try_dealing(context, move, runs)) return TM_OK;
+  if (runs->line == 1 && try_weaving(context, move)) return TM_OK;
   const int grouped = find_large_groups(context, move);
   if (grouped >= 0 && wants_table(context, move, count / move->groups, GROUPED_RUN))
     return copy_groups(context, move, grouped);
@@ -162,7 +174,8 @@ bool tm_cpu_try_held_slabs(tm_context *context, const tm_move *move) {
       (plans[0].split && !tm_plan_cpu_slabs(context, &plans[1], &rest, TM_LEAST_SLAB, NULL)))
     return false;
   context->kernels |= TM_KERNEL_HOLD;
-  tm_cpu_matrix(context, &part, &plans[0], TM_KERNEL_SLABS);
-  if (plans[0].split) tm_cpu_matrix(context, &rest, &plans[1], TM_KERNEL_SLABS);
+  tm_cpu_matrix(context, &part, (tm_cpu_job){.matrix = &plans[0]}, TM_KERNEL_SLABS);
+  if (plans[0].split)
+    tm_cpu_matrix(context, &rest, (tm_cpu_job){.matrix = &plans[1]}, TM_KERNEL_SLABS);
   return true;
 }

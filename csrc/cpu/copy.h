@@ -137,6 +137,18 @@ TM_INLINE void copy_strided(char *to, const char *from, step by, int64_t bytes, 
   }
 }
 
+TM_INLINE void copy_element(const tm_map *map, char *to, const char *from, size_t unit) {
+  memcpy(to, from ? from : (const char *)map->fill + (tm_address(to) & (TM_WORD - 1)), unit);
+}
+
+/* Copies elements by their offsets. It fills those with a negative one, or all without a `from`. */
+TM_INLINE void copy_listed(const tm_map *map, char *to, const char *from, const int64_t *out,
+                           const int64_t *source, int64_t count) {
+  FOR_UNIT(map->unit, for (int64_t i = 0; i < count; i++)
+                          copy_element(map, to + out[i],
+                                       from && source[i] >= 0 ? from + source[i] : NULL, UNIT));
+}
+
 /* Whether runs are long, or whole lines. */
 TM_INLINE bool is_worth_streaming(const char *to, int64_t bytes, step by) {
   return bytes >= STREAM_RUN || (tm_address(to) | bytes | by.to) % CACHE_LINE == 0;
@@ -155,6 +167,11 @@ TM_INLINE void make_fill(fill_block *block, const tm_map *map) {
 /* The pattern as it stands at `out`. */
 TM_INLINE const char *fill_at(const fill_block *block, const char *out) {
   return block->bytes + (tm_address(out) & (TM_WORD - 1));
+}
+
+TM_INLINE void fill_bytes(const fill_block *block, char *to, int64_t bytes) {
+  for (int64_t done = 0; done < bytes; done += FILL_BYTES)
+    copy_bytes(to + done, fill_at(block, to), tm_min(FILL_BYTES, bytes - done), false);
 }
 
 #endif

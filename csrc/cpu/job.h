@@ -4,8 +4,8 @@
 
 #include "core/launch.h"
 #include "cpu/dealing.h"
-#include "cpu/matrix.h"
 #include "cpu/walk.h"
+#include "cpu/weaving.h"
 
 /* Shares in the comments on tuning constants are of a plain copy's speed, on AMD Zen 3 or 5. */
 enum {
@@ -41,11 +41,12 @@ typedef struct {
   const tm_tensor *sums, *image;
   const tm_matrix *matrix;
   const tm_walk *cols;
+  const tm_weaving *weaving;
 } tm_cpu_job;
 
-/* Each takes a tm_cpu_job and a range of its work items. */
+/* Each takes a tm_cpu_job and a range of its work items. `weave` may be NULL. */
 typedef struct {
-  tm_task runs, slide, lines, slabs, tiles, deal, interlace, sums, chains;
+  tm_task runs, slide, lines, slabs, tiles, weave, deal, interlace, sums, chains;
   void (*loops)(const tm_move *move, int first); /* is not a task, and has one thread */
 } tm_cpu_kernels;
 

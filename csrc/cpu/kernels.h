@@ -10,6 +10,13 @@
 #include "cpu/sums.h"
 #include "cpu/tiles.h"
 
-const tm_cpu_kernels TM_KERNELS = {runs_task,   slide_task,   lines_task,     slabs_task,
-                                   tiles_task,  deal_task,    interlace_task, sums_task,
-                                   chains_task, copy_in_loops};
+/* SSE2 has no shuffle of bytes. That of AVX-512 spans a register, which suits slabs. */
+#if TM_VECTOR == 32 || defined(__aarch64__)
+#include "cpu/weave.h"
+#else
+#define weave_task NULL
+#endif
+
+const tm_cpu_kernels TM_KERNELS = {runs_task,  slide_task,  lines_task,   slabs_task,
+                                   tiles_task, weave_task,  deal_task,    interlace_task,
+                                   sums_task,  chains_task, copy_in_loops};

@@ -27,7 +27,7 @@ tm_isa tm_cpu_isa(const tm_context *context) {
   return (tm_isa)tm_min(most, tm_best_isa());
 }
 
-static const tm_cpu_kernels *kernels_for(const tm_context *context) {
+const tm_cpu_kernels *tm_cpu_kernels_for(const tm_context *context) {
   switch (tm_cpu_isa(context)) {
 #ifdef __x86_64__
   case TM_ISA_AVX512:
@@ -55,7 +55,7 @@ static void plan_fetching(const tm_context *context, tm_cpu_job *job, const tm_m
 static void spread(const tm_context *context, tm_task task, tm_cpu_job *job, int64_t items,
                    int64_t bytes) {
   const bool tuned = context->tuning.chunk_bytes > 0; /* small tensors then act as huge ones */
-  const bool scattered = task == kernels_for(context)->tiles || job->dealing;
+  const bool scattered = task == tm_cpu_kernels_for(context)->tiles || job->dealing;
   job->stream = tuned || bytes >= (scattered ? SCATTERED_STREAM_BYTES : STREAM_BYTES);
   if (context->parallel_for && items > 1 && (tuned || bytes >= TM_PARALLEL_BYTES)) {
     context->parallel_for(context->user, items, task, job);
@@ -69,14 +69,14 @@ void tm_cpu_run_items(tm_context *context, const tm_move *move, tm_cpu_job job, 
   tm_walk rows[2];
   tm_walk_rows(&job, rows, move);
   plan_fetching(context, &job, move);
-  const tm_cpu_kernels *kernels = kernels_for(context);
+  const tm_cpu_kernels *kernels = tm_cpu_kernels_for(context);
   spread(context, runs->order == TM_SLIDE ? kernels->slide : kernels->runs, &job, items,
          tm_out_bytes(move));
 }
 
 void tm_cpu_loops(tm_context *context, const tm_move *move, int first) {
   context->kernels |= TM_KERNEL_LOOPS;
-  kernels_for(context)->loops(move, first);
+  tm_cpu_kernels_for(context)->loops(move, first);
 }
 
 void tm_cpu_deal(tm_context *context, const tm_move *move, const tm_dealing *dealing) {
@@ -85,8 +85,8 @@ void tm_cpu_deal(tm_context *context, const tm_move *move, const tm_dealing *dea
   tm_cpu_job job = {
       .map = &map, .dealing = dealing, .cached = is_cached(context, move, CACHED_BYTES)};
   context->kernels |= TM_KERNEL_DEAL;
-  spread(context, kernels_for(context)->deal, &job, tm_volume(move, move->axes) / dealing->pixel,
-         tm_out_bytes(move));
+  spread(context, tm_cpu_kernels_for(context)->deal, &job,
+         tm_volume(move, move->axes) / dealing->pixel, tm_out_bytes(move));
 }
 
 void tm_cpu_lines(tm_context *context, const tm_move *move, const tm_lines *lines) {
@@ -100,12 +100,12 @@ void tm_cpu_lines(tm_context *context, const tm_move *move, const tm_lines *line
   tm_walk_images(&job, &images, move);
   plan_fetching(context, &job, move);
   context->kernels |= TM_KERNEL_RUNS;
-  spread(context, kernels_for(context)->lines, &job,
+  spread(context, tm_cpu_kernels_for(context)->lines, &job,
          tm_ceil_div(lines->rows * lines->length, job.batch), tm_out_bytes(move));
 }
 
-void tm_cpu_matrix(tm_context *context, const tm_move *move, const tm_matrix *matrix,
-                   tm_kernel kernel) {
+void tm_cpu_matrix(tm_context *context, const tm_move *move, tm_cpu_job job, tm_kernel kernel) {
+  const tm_matrix *matrix = job.matrix;
   tm_map map;
   tm_compile(&map, move);
   tm_walk rows[TM_LEVELS];
@@ -114,12 +114,17 @@ void tm_cpu_matrix(tm_context *context, const tm_move *move, const tm_matrix *ma
     tm_walk_init(&cols[i], move, i);
     tm_walk_init(&rows[i], move, matrix->col_axes + i);
   }
-  tm_cpu_job job = {.map = &map, .rows = rows, .cols = cols, .matrix = matrix};
+  job.map = &map;
+  job.rows = rows;
+  job.cols = cols;
   plan_fetching(context, &job, move);
   if (matrix->col_block < matrix->cols) job.window = 0; /* each block of columns takes a pass */
-  const tm_cpu_kernels *kernels = kernels_for(context);
+  const tm_cpu_kernels *kernels = tm_cpu_kernels_for(context);
   context->kernels |= kernel;
-  spread(context, kernel == TM_KERNEL_SLABS ? kernels->slabs : kernels->tiles, &job,
+  const tm_task task = job.weaving                 ? kernels->weave
+                       : kernel == TM_KERNEL_SLABS ? kernels->slabs
+                                                   : kernels->tiles;
+  spread(context, task, &job,
          tm_ceil_div(matrix->rows, matrix->row_block) *
              tm_ceil_div(matrix->cols, matrix->col_block),
          tm_out_bytes(move));
@@ -131,7 +136,7 @@ void tm_cpu_interlace(tm_context *context, const tm_move *move, const tm_map *ma
   tm_walk rows;
   tm_walk_init(&rows, move, taps->lines.axes);
   job.rows = &rows;
-  spread(context, kernels_for(context)->interlace, &job,
+  spread(context, tm_cpu_kernels_for(context)->interlace, &job,
          taps->jobs ? taps->jobs / taps->frames.size : 0,
          taps->jobs / taps->pieces.size * tm_out_bytes(move));
   for (int64_t pair = 0; taps->backward && pair < taps->clips * taps->groups.size; pair++) {
@@ -158,11 +163,11 @@ void tm_cpu_chains(tm_context *context, const tm_chains *chains) {
     job.strips[t] = (tm_strips){width, in_row, chains->tower[t].shares / row * in_row};
   }
   /* Only rolls that are worth all threads go in chains. */
-  spread(context, kernels_for(context)->chains, &job, job.strips[0].count + job.strips[1].count,
-         TM_PARALLEL_BYTES);
+  spread(context, tm_cpu_kernels_for(context)->chains, &job,
+         job.strips[0].count + job.strips[1].count, TM_PARALLEL_BYTES);
 }
 
 void tm_cpu_sums(tm_context *context, const tm_tensor *out, const tm_tensor *image) {
   tm_cpu_job job = {.sums = out, .image = image};
-  spread(context, kernels_for(context)->sums, &job, out->shape[0], tm_span(image));
+  spread(context, tm_cpu_kernels_for(context)->sums, &job, out->shape[0], tm_span(image));
 }

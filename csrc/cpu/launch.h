@@ -8,6 +8,7 @@ enum { TM_PARALLEL_BYTES = 96 << 10 }; /* output from which waking other threads
 
 /* The instruction set that the call runs on. */
 tm_isa tm_cpu_isa(const tm_context *context);
+const tm_cpu_kernels *tm_cpu_kernels_for(const tm_context *context);
 
 TM_INLINE int64_t tm_out_bytes(const tm_move *move) {
   return tm_volume(move, move->axes) * move->unit;
@@ -19,7 +20,6 @@ void tm_cpu_run_items(tm_context *context, const tm_move *move, tm_cpu_job job, 
 void tm_cpu_loops(tm_context *context, const tm_move *move, int first);
 void tm_cpu_deal(tm_context *context, const tm_move *move, const tm_dealing *dealing);
 void tm_cpu_lines(tm_context *context, const tm_move *move, const tm_lines *lines);
-void tm_cpu_matrix(tm_context *context, const tm_move *move, const tm_matrix *matrix,
-                   tm_kernel kernel);
+void tm_cpu_matrix(tm_context *context, const tm_move *move, tm_cpu_job job, tm_kernel kernel);
 
 #endif

@@ -7,13 +7,12 @@
 #include "cpu/walk.h"
 
 enum {
-  MIN_PATTERN = 256,     /* bytes of columns that outweigh the step to the next row */
-  SMALL_PATTERN = 1536,  /* twice as many gained up to 15 points, if all columns fit this */
-  MIN_ROWS = 8,          /* rows that repay building the pattern */
-  REPLAYS = 512,         /* that a small move's pattern is shortened for: 1.1 times as fast */
-  PACKED_ROW = 512,      /* elements of arithmetic to aim for, */
-  MIN_PACKED_ROWS = 64,  /* if that leaves so many rows */
-  LEAST_PIECE = 8 << 10, /* that is read in order: 1 KiB lost a third on some shapes */
+  MIN_PATTERN = 256,    /* bytes of columns that outweigh the step to the next row */
+  SMALL_PATTERN = 1536, /* twice as many gained up to 15 points, if all columns fit this */
+  MIN_ROWS = 8,         /* rows that repay building the pattern */
+  REPLAYS = 512,        /* that a small move's pattern is shortened for: 1.1 times as fast */
+  PACKED_ROW = 512,     /* elements of arithmetic to aim for, */
+  MIN_PACKED_ROWS = 64, /* if that leaves so many rows */
   MAX_INTERLEAVE = 16,
   SPARSE = 4,        /* times its bytes that a row in place may span */
   NEAR_BYTES = 1024, /* reading across such gaps in one pass was 1.5 times as fast as in two */
@@ -35,8 +34,7 @@ enum {
   SHORT_COLUMN = 256
 };
 
-/* Adds every axis that shares a coordinate with one in the set. */
-static tm_axis_set close_set(const tm_move *move, tm_axis_set set) {
+tm_axis_set tm_close_set(const tm_move *move, tm_axis_set set) {
   for (tm_axis_set before = 0; before != set;) {
     before = set;
     unsigned coords = 0;
@@ -85,7 +83,7 @@ static void add_neighbours(const tm_move *move, columns *c, int64_t near, int64_
   for (int i = 0; i < move->axes; i++) {
     const int64_t stride = tm_source_stride(move, &move->axis[i]);
     if (stride == 0 || stride >= near || move->axis[i].size > MAX_INTERLEAVE) continue;
-    const tm_axis_set more = close_set(move, c->set | (tm_axis_set)1 << i);
+    const tm_axis_set more = tm_close_set(move, c->set | (tm_axis_set)1 << i);
     const int64_t count = count_of(move, c, more);
     if (count * move->unit <= most && volume / count >= (int64_t)MIN_ROWS * MAX_INTERLEAVE)
       c->set = more;
@@ -110,7 +108,7 @@ static columns choose_columns(const tm_move *move, tm_slab_kind kind, int64_t ta
       c.share = choose_share(size, tm_min(bytes, stretch), target);
       if (c.share < size) c.cut = i;
     }
-    c.set = close_set(move, c.set | (tm_axis_set)1 << i);
+    c.set = tm_close_set(move, c.set | (tm_axis_set)1 << i);
     stretch *= size;
   }
   if (move->arithmetic) return c; /* neighbours would make the output a packed operand too */
@@ -119,11 +117,9 @@ static columns choose_columns(const tm_move *move, tm_slab_kind kind, int64_t ta
   return c;
 }
 
-/* Starts the plan of a move whose columns are the axes in `cols`. */
-static void start_plan(tm_matrix *matrix, tm_move *move, tm_axis_set cols) {
-  *matrix = (tm_matrix){.col_axes = tm_order_axes(move, cols, LEAST_PIECE),
-                        .unit = tm_source_unit(move),
-                        .arithmetic = move->arithmetic};
+void tm_start_matrix(tm_matrix *matrix, const tm_move *move, int col_axes) {
+  *matrix = (tm_matrix){
+      .col_axes = col_axes, .unit = tm_source_unit(move), .arithmetic = move->arithmetic};
   matrix->cols = tm_volume(move, matrix->col_axes);
   matrix->rows = tm_volume(move, move->axes) / matrix->cols;
   for (int i = 0; i < matrix->col_axes; i++)
@@ -212,7 +208,7 @@ bool tm_plan_cpu_slabs(const tm_context *context, tm_matrix *matrix, tm_move *mo
     return false;
 
   const bool split = c.cut >= 0 && split_share(move, &c, rest);
-  start_plan(matrix, move, c.set);
+  tm_start_matrix(matrix, move, tm_order_axes(move, c.set, TM_LEAST_PIECE));
   matrix->split = split;
   matrix->in_place = kind >= TM_HELD_SLAB;
   matrix->col_block = even_block(count, most, CACHE_LINE);
@@ -270,7 +266,7 @@ static tm_axis_set tile_columns(const tm_move *move, bool forced) {
   int64_t width = 1;
   for (int i = 0; i < (move->arithmetic ? 1 : move->axes) && width < TM_TILE_SIDE; i++) {
     if (tm_has_axis(inner_rows, i) || move->axis[i].stride[TM_OUT] != width * move->unit) break;
-    if (close_set(move, (tm_axis_set)1 << i) != (tm_axis_set)1 << i) break;
+    if (tm_close_set(move, (tm_axis_set)1 << i) != (tm_axis_set)1 << i) break;
     cols |= (tm_axis_set)1 << i;
     width *= move->axis[i].size;
   }
@@ -291,7 +287,7 @@ static void take_whole_axes(tm_matrix *matrix, const tm_move *move) {
 bool tm_plan_cpu_tiles(tm_matrix *matrix, tm_move *move, bool forced) {
   const tm_axis_set cols = tile_columns(move, forced);
   if (!cols) return false;
-  start_plan(matrix, move, cols);
+  tm_start_matrix(matrix, move, tm_order_axes(move, cols, TM_LEAST_PIECE));
   const int64_t row = matrix->cols * matrix->unit;
   const bool tall = !move->arithmetic && row % CACHE_LINE == 0 && row >= 2L * SHORT_COLUMN;
   const int64_t reach = tall ? LONG_COLUMN : SHORT_COLUMN;

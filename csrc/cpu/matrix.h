@@ -8,9 +8,10 @@
 enum {
   TM_PATTERN_COLS = 2048, /* the most columns, and bytes of output, in one table of shuffles */
   TM_PATTERN_BYTES = 4096,
-  TM_PACKED_COLS = 1024, /* the most with arithmetic */
-  TM_HELD_BYTES = 8192,  /* of rows that are copied at once, to be moved in place */
-  TM_TILE_SIDE = 512     /* the most rows or columns in a tile */
+  TM_PACKED_COLS = 1024,    /* the most with arithmetic */
+  TM_HELD_BYTES = 8192,     /* of rows that are copied at once, to be moved in place */
+  TM_LEAST_PIECE = 8 << 10, /* that is read in order: 1 KiB lost a third on some shapes */
+  TM_TILE_SIDE = 512        /* the most rows or columns in a tile */
 };
 
 typedef struct {
@@ -30,6 +31,12 @@ typedef enum {
   TM_HELD_SLAB,  /* the same in place: a row has all that it reads */
   TM_LEAST_SLAB  /* the same with the shortest rows, which leave no remainder */
 } tm_slab_kind;
+
+/* Adds every axis that shares a coordinate with one in the set. */
+tm_axis_set tm_close_set(const tm_move *move, tm_axis_set set);
+
+/* Starts the plan of a move whose columns are its first axes. */
+void tm_start_matrix(tm_matrix *matrix, const tm_move *move, int col_axes);
 
 /* Where a coordinate draws more into a slab's columns than fit, cuts the move at its edge. */
 bool tm_cut_columns(const tm_context *context, tm_move *move, tm_move *rest);

@@ -107,20 +107,6 @@ static void replay_band(const pattern *p, const char *source, const band *b, sco
   for (int i = 0; i < BAND; i++) flush_row(p, b->to[i], buffer[i]);
 }
 
-/* `source` is NULL for a filled row. */
-TM_INLINE void copy_columns(const pattern *p, const tm_map *map, size_t unit, char *out,
-                            const char *source) {
-  for (int64_t col = 0; col < p->cols; col++) {
-    char *to = out + p->out[col];
-    const char *fill = (const char *)map->fill + (tm_address(to) & (TM_WORD - 1));
-    memcpy(to, source && p->source[col] >= 0 ? source + p->source[col] : fill, unit);
-  }
-}
-
-static void copy_row(const pattern *p, const tm_map *map, char *out, const char *source) {
-  FOR_UNIT(map->unit, copy_columns(p, map, UNIT, out, source));
-}
-
 static void fill_row(const pattern *p, const fill_block *block, char *out) {
   for (const outlet *o = p->outlet; o < p->outlet + p->outlets; o++) {
     for (int lane = 0; lane < OUTLET_LANES; lane++) {
@@ -169,7 +155,7 @@ static void replay(const pattern *p, const tm_map *map, batch *b) {
     if (at < 0 && p->outlets) {
       fill_row(p, &b->fill, place);
     } else {
-      copy_row(p, map, place, source && at >= 0 ? b->from + at : NULL);
+      copy_listed(map, place, source && at >= 0 ? b->from + at : NULL, p->out, p->source, p->cols);
     }
     flush_row(p, to, buffer);
   }

@@ -15,8 +15,12 @@ void tm_walk_init(tm_walk *walk, const tm_move *move, int axis) {
     walk->stride[operand] = a->stride[operand];
   for (int t = 0; t < move->tables; t++) walk->erratic |= a->stride[TM_TABLE + t] != 0;
   if (a->coord == TM_PLAIN) return;
-  for (int i = 0; i < axis; i++)
-    walk->apart &= !(tm_affected(move, &move->axis[i]) >> a->coord & 1);
+  int64_t inner = 0; /* the highest position that the axes further in give */
+  for (const tm_axis *in = move->axis; in < a; in++) {
+    walk->apart &= !(tm_affected(move, in) >> a->coord & 1);
+    if (in->coord == a->coord) inner += (in->size - 1) * in->weight;
+  }
+  walk->nested = !walk->apart && inner < a->weight && !move->tables && !move->groups;
   const tm_coord *coord = &move->coord[a->coord];
   const tm_part *part = &move->part[coord->first_part];
   /* A step keeps a constant stride while it changes only one part. */
@@ -36,22 +40,32 @@ void tm_walk_init(tm_walk *walk, const tm_move *move, int axis) {
         operand == TM_SOURCE ? part[1].stride : walk->lap * a->stride[operand];
 }
 
+/* Each entry is the one `period` before, plus `stride`. A long period waits for no recent store. */
+static void repeat_table(int64_t *table, int64_t count, int64_t period, int64_t stride) {
+  for (int64_t done = 0; done < count; period *= 2, stride *= 2) {
+    const int64_t steps = tm_min(period, count - done);
+    const int64_t *restrict from = table + done - period;
+    int64_t *restrict to = table + done;
+    for (int64_t i = 0; i < steps; i++) to[i] = from[i] + (from[i] < 0 ? 0 : stride);
+    done += steps;
+  }
+}
+
 /* Extends the tables from entry `done` by repeating their last entries, moved along an outer axis.
  * Returns how many it added. */
 static int64_t repeat_offsets(const tm_map *map, const tm_walk *walk, int64_t index, int64_t done,
                               int64_t count, int64_t *const *tables) {
   for (const tm_walk *outer = walk + TM_LEVELS - 1; outer > walk; outer--) {
     const int64_t period = tm_divide(outer->below.size, &walk->below);
-    if (period > done || !outer->apart || tm_remainder(index, &outer->below)) continue;
-    const int64_t repeats = tm_stretch(map, outer, index - outer->below.size) - 1;
+    if (period > done || !(outer->apart || outer->nested) || tm_remainder(index, &outer->below))
+      continue;
+    int64_t repeats = tm_stretch(map, outer, index - outer->below.size) - 1;
+    if (outer->nested) repeats = tm_min(repeats, tm_stretch(map, outer, index - 1) - 1);
     const int64_t steps = tm_min(count - done, repeats * period);
     if (!steps) continue;
-    for (int operand = 0; operand < TM_OPERANDS; operand++) {
-      int64_t *table = tables[operand];
-      const int64_t stride = outer->stride[operand];
-      for (int64_t i = done; table && i < done + steps; i++)
-        table[i] = table[i - period] == TM_FILLED ? TM_FILLED : table[i - period] + stride;
-    }
+    for (int operand = 0; operand < TM_OPERANDS; operand++)
+      if (tables[operand])
+        repeat_table(tables[operand] + done, steps, period, outer->stride[operand]);
     return steps;
   }
   return 0;

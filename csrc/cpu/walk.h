@@ -17,7 +17,8 @@ typedef struct {
   int64_t lap, lap_stride[TM_OPERANDS];
   int coord;
   bool grouped, erratic;
-  bool apart; /* no axis further in changes its coordinate */
+  bool apart;  /* no axis further in changes its coordinate */
+  bool nested; /* they do, but by less than one of its steps */
 } tm_walk;
 
 /* `axis` may be past the last. */

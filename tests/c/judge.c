@@ -9,7 +9,7 @@
 #include "ranges.h"
 #include "trial.h"
 
-enum { KERNEL_KINDS = 11 };
+enum { KERNEL_KINDS = 12 };
 
 trial_state trial;
 
@@ -95,7 +95,7 @@ void judge(tm_status status) {
 
 void print_totals(void) {
   static const char *names[] = {"runs",   "slabs",   "tiles", "hold",   "slide", "interlace",
-                                "gather", "squares", "deal",  "chains", "loops"};
+                                "gather", "squares", "deal",  "chains", "loops", "weave"};
   printf("%ld right (%ld passes on threads), %ld refused;", totals.right, totals.threaded,
          totals.refused);
   for (int kind = 0; kind < KERNEL_KINDS; kind++)

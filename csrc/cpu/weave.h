@@ -1,0 +1,217 @@
+/* The kernel that weaving.h plans. It loads a register of every strand, or as many woven ones, and
+ * shuffles their words into the other form. */
+#ifndef TM_CPU_WEAVE_H
+#define TM_CPU_WEAVE_H
+
+#include "cpu/squares.h"
+
+enum { WOVEN_ROWS = 128 }; /* that are located at once */
+
+typedef struct {
+  int64_t woven, strand[TM_MAX_STRANDS];        /* where they start in a row */
+  int64_t bytes;                                /* of a strand */
+  vector picks[TM_MAX_STRANDS][TM_MAX_STRANDS]; /* for each word that is made, of each loaded one */
+  /* Where a woven word holds some of every strand, these sort it by strand, or undo that. */
+  vector sorting;
+  bool narrow;
+  int64_t fringe, fringe_at[2][TM_MAX_FRINGE];
+  fill_block fill;
+} loom;
+
+static void locate_columns(const tm_cpu_job *job, tm_range cols, int64_t *out, int64_t *source) {
+  int64_t *tables[TM_OPERANDS] = {out, source};
+  tm_walk_offsets(job->map, job->cols, job->matrix->col_coords, cols.begin, cols.end - cols.begin,
+                  tables);
+}
+
+static void set_picks(loom *l, const tm_weaving *plan, int unit) {
+  const int strands = plan->strands;
+  l->narrow = unit * strands <= TM_WORD;
+  memset(l->picks, NO_PICK, sizeof *l->picks * (size_t)strands);
+  for (int strand = 0; strand < strands; strand++) {
+    for (int at = 0; at < TM_VECTOR; at++) {
+      const int along = at % TM_WORD;
+      const int woven = (along & -unit) * strands + strand * unit + (along & (unit - 1));
+      const int sorted = strand * (TM_WORD / strands) + along;
+      const int made = at - along + (plan->joins ? woven % TM_WORD : along);
+      if (plan->joins) l->picks[woven / TM_WORD][strand][made] = (uint8_t)along;
+      if (!plan->joins) l->picks[strand][woven / TM_WORD][made] = (uint8_t)(woven % TM_WORD);
+      if (along >= TM_WORD / strands) continue;
+      if (plan->joins) l->sorting[made] = (uint8_t)sorted;
+      if (!plan->joins) l->sorting[at - along + sorted] = (uint8_t)woven;
+    }
+  }
+}
+
+static void set_up_loom(loom *l, const tm_cpu_job *job) {
+  const tm_weaving *plan = job->weaving;
+  const tm_range body = plan->body;
+  int64_t woven[TM_MAX_STRANDS];
+  locate_columns(job, (tm_range){body.begin, body.begin + plan->strands},
+                 plan->joins ? woven : l->strand, plan->joins ? l->strand : woven);
+  l->woven = *woven;
+  l->bytes = (body.end - body.begin) / plan->strands * job->map->unit;
+  l->fringe = job->matrix->cols - (body.end - body.begin);
+  locate_columns(job, (tm_range){0, body.begin}, l->fringe_at[TM_OUT], l->fringe_at[TM_SOURCE]);
+  locate_columns(job, (tm_range){body.end, job->matrix->cols}, l->fringe_at[TM_OUT] + body.begin,
+                 l->fringe_at[TM_SOURCE] + body.begin);
+  set_picks(l, plan, job->map->unit);
+  make_fill(&l->fill, job->map);
+}
+
+/* Turns a word of each strand into woven words, or back. */
+TM_INLINE void reweave(vector *words, const loom *l, int strands, bool joins) {
+  if (strands >= 4 && l->narrow) {
+    if (joins) transpose_words(words, TM_WORD / strands);
+#pragma GCC unroll 8
+    for (int k = 0; k < strands; k++) words[k] = pick_bytes((vector){0}, words[k], l->sorting);
+    if (!joins) transpose_words(words, TM_WORD / strands);
+    return;
+  }
+  vector made[TM_MAX_STRANDS];
+#pragma GCC unroll 8
+  for (int j = 0; j < strands; j++) {
+    made[j] = (vector){0};
+#pragma GCC unroll 8
+    for (int k = 0; k < strands; k++) made[j] = pick_bytes(made[j], words[k], l->picks[j][k]);
+  }
+#pragma GCC unroll 8
+  for (int j = 0; j < strands; j++) words[j] = made[j];
+}
+
+/* Register j of the sequence that has the first word of each register, then the second of each. */
+TM_INLINE vector in_sequence(const vector *words, int j, int count) {
+#if TM_VECTOR == 32
+  const __m256i a = (__m256i)words[2 * j % count];
+  const __m256i b = (__m256i)words[(2 * j + 1) % count];
+  if (2 * j + 1 == count) return (vector)_mm256_blend_epi32(a, b, 0xf0);
+  if (2 * j < count) return (vector)_mm256_permute2x128_si256(a, b, 0x20);
+  return (vector)_mm256_permute2x128_si256(a, b, 0x31);
+#else
+  return (void)count, words[j];
+#endif
+}
+
+/* Moves a register of each strand, from byte `at` on, and fetches the same of the row `later`. */
+TM_INLINE void weave_step(const loom *l, char *to, const char *from, const char *later, int64_t at,
+                          int strands, bool joins, bool stream) {
+  const int64_t halves[] = {0, (int64_t)strands * TM_WORD};
+  const int64_t woven = l->woven + at * strands;
+  vector words[TM_MAX_STRANDS];
+#pragma GCC unroll 8
+  for (int64_t k = 0; k < strands; k++) {
+    if (joins) prefetch(later, l->strand[k] + at);
+    if (!joins && k * TM_VECTOR % CACHE_LINE == 0) prefetch(later, woven + k * TM_VECTOR);
+    words[k] = joins ? *(const vector *)(from + l->strand[k] + at)
+                     : load_words(from + woven + k * TM_WORD, halves);
+  }
+  reweave(words, l, strands, joins);
+#pragma GCC unroll 8
+  for (int j = 0; j < strands; j++) {
+    char *place = to + (joins ? woven + (int64_t)j * TM_VECTOR : l->strand[j] + at);
+    const vector value = joins ? in_sequence(words, j, strands) : words[j];
+    if (stream) stream_vector(place, value);
+    if (!stream) *(vector *)place = value;
+  }
+}
+
+/* Some rows, and the bytes of their strands to move. */
+typedef struct {
+  int64_t count;
+  tm_range part;
+  int64_t out[2 * WOVEN_ROWS], source[2 * WOVEN_ROWS];
+  const int64_t *later; /* rows to fetch meanwhile, */
+  int64_t ahead;        /* from this far on */
+} cloth;
+
+/* A row's last register overlaps its neighbour. */
+TM_INLINE void weave_rows(const loom *restrict l, const tm_map *map, const cloth *restrict c,
+                          int strands, bool joins, bool stream) {
+  char *out = map->data[TM_OUT];
+  const char *source = map->data[TM_SOURCE];
+  const int64_t last = c->part.end - TM_VECTOR;
+  for (int64_t i = 0; i < c->count; i++) {
+    if (c->source[i] < 0) continue;
+    for (int64_t at = c->part.begin;; at = tm_min(at + TM_VECTOR, last)) {
+      weave_step(l, out + c->out[i], source + c->source[i], source + c->ahead + c->later[i], at,
+                 strands, joins, stream);
+      if (at == last) break;
+    }
+  }
+}
+
+TM_INLINE void weave_strands(const loom *l, const tm_cpu_job *job, const cloth *c, int strands) {
+  /* Strands that were streamed a register at a time went half as fast. */
+  if (!job->weaving->joins) {
+    weave_rows(l, job->map, c, strands, false, false);
+  } else if (job->stream && job->weaving->aligned) {
+    weave_rows(l, job->map, c, strands, true, true);
+  } else {
+    weave_rows(l, job->map, c, strands, true, false);
+  }
+}
+
+static void weave_cloth(const loom *l, const tm_cpu_job *job, const cloth *c) {
+  const int strands = job->weaving->strands;
+  if (strands == 2) weave_strands(l, job, c, 2);
+  if (strands == 3) weave_strands(l, job, c, 3);
+  if (strands == 4) weave_strands(l, job, c, 4);
+  if (strands == 8) weave_strands(l, job, c, 8);
+}
+
+/* Fills the rows that have no source. The first part of a row also takes its fringe. */
+static void finish_cloth(const loom *l, const tm_cpu_job *job, const cloth *c) {
+  const tm_weaving *plan = job->weaving;
+  const tm_map *map = job->map;
+  const int64_t bytes = c->part.end - c->part.begin;
+  for (int64_t i = 0; i < c->count; i++) {
+    char *to = map->data[TM_OUT] + c->out[i];
+    const char *from = c->source[i] < 0 ? NULL : map->data[TM_SOURCE] + c->source[i];
+    for (int j = 0; !from && j < plan->strands; j++)
+      fill_bytes(&l->fill,
+                 to + (plan->joins ? l->woven + c->part.begin * plan->strands + j * bytes
+                                   : l->strand[j] + c->part.begin),
+                 bytes);
+    if (l->fringe && !c->part.begin)
+      copy_listed(map, to, from, l->fringe_at[TM_OUT], l->fringe_at[TM_SOURCE], l->fringe);
+  }
+}
+
+static void weave_part(const loom *l, const tm_cpu_job *job, tm_range rows, tm_range part) {
+  const int strands = job->weaving->strands;
+  const int64_t lead = tm_min(TM_AHEAD_BYTES / (l->bytes * strands), WOVEN_ROWS);
+  cloth c;
+  c.part = part;
+  c.later = c.source + lead;
+  c.ahead = lead ? 0 : TM_AHEAD_BYTES / (job->weaving->joins ? strands : 1);
+  for (int64_t first = rows.begin; first < rows.end; first += WOVEN_ROWS) {
+    int64_t *tables[TM_OPERANDS] = {c.out, c.source};
+    const int64_t known = tm_min(rows.end - first, WOVEN_ROWS + lead);
+    c.count = tm_min(known, WOVEN_ROWS);
+    tm_walk_offsets(job->map, job->rows, ~job->matrix->col_coords, first, known, tables);
+    for (int64_t i = known; i < c.count + lead; i++) c.source[i] = 0;
+    weave_cloth(l, job, &c);
+    if (job->map->coords) finish_cloth(l, job, &c);
+  }
+}
+
+/* A work item is a piece of a row. */
+static void weave_task(void *argument, int64_t begin, int64_t end) {
+  const tm_cpu_job *job = argument;
+  loom l;
+  set_up_loom(&l, job);
+  const int64_t pieces = tm_ceil_div(job->matrix->cols, job->matrix->col_block);
+  const int64_t piece = l.bytes / pieces & -CACHE_LINE;
+  while (begin < end) {
+    const int64_t row = begin / pieces;
+    const int64_t first = begin % pieces;
+    const int64_t last = tm_min(first + end - begin, pieces);
+    const int64_t rows = first ? 1 : tm_max(end / pieces - row, 1);
+    weave_part(&l, job, (tm_range){row, row + rows},
+               (tm_range){first * piece, last < pieces ? last * piece : l.bytes});
+    begin += rows * (last - first);
+  }
+  if (job->stream) finish_streaming();
+}
+
+#endif
