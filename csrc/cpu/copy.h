@@ -53,10 +53,14 @@ TM_INLINE void fetch_runs(const char *at, int64_t offset, int64_t stride, int64_
   for (int64_t i = 0; i < count; i++) fetch_bytes(at, offset + i * stride, bytes);
 }
 
-/* Copies between `width` and twice as many bytes. */
+/* Copies between `width` and twice as many bytes. GCC cuts a memcpy of two words in halves. */
 TM_INLINE void copy_ends(char *to, const char *from, int64_t bytes, size_t width) {
-  memcpy(to, from, width);
-  memcpy(to + bytes - width, from + bytes - width, width);
+  typedef uint8_t pair __attribute__((vector_size(2 * TM_WORD), aligned(1), may_alias));
+  for (int64_t side = 0; side < 2; side++) {
+    const int64_t at = side * (bytes - (int64_t)width);
+    if (width == sizeof(pair)) *(pair *)(to + at) = *(const pair *)(from + at);
+    if (width != sizeof(pair)) memcpy(to + at, from + at, width);
+  }
 }
 
 /* Copies less than a cache line. */

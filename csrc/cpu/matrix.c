@@ -31,7 +31,10 @@ enum {
   /* The contiguous source of a tile's column. Long ones gained 18 points where rows are many whole
    * cache lines. Other rows, and arithmetic, gained up to 25 from being less cut up instead. */
   LONG_COLUMN = 1024,
-  SHORT_COLUMN = 256
+  SHORT_COLUMN = 256,
+  /* Where a large output's rows alias, wider tiles write this much of each: a third faster. */
+  ALIASED_ROW = 512,
+  MANY_TILES = 128
 };
 
 tm_axis_set tm_close_set(const tm_move *move, tm_axis_set set) {
@@ -301,6 +304,11 @@ bool tm_plan_cpu_tiles(tm_matrix *matrix, tm_move *move, bool forced) {
   matrix->row_block = whole && matrix->col_block < matrix->cols
                           ? height
                           : tile_side(matrix, matrix->rows, matrix->col_block);
+  if (move->axis[matrix->col_axes].stride[TM_OUT] % TM_ALIASING == 0 &&
+      matrix->rows * row >= (int64_t)MANY_TILES * TILE_BYTES)
+    matrix->col_block =
+        tm_max(matrix->col_block,
+               even_block(matrix->cols, ALIASED_ROW / matrix->unit, CACHE_LINE / matrix->unit));
   if (!move->coords) take_whole_axes(matrix, move);
   return true;
 }

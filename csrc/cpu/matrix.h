@@ -11,7 +11,10 @@ enum {
   TM_PACKED_COLS = 1024,    /* the most with arithmetic */
   TM_HELD_BYTES = 8192,     /* of rows that are copied at once, to be moved in place */
   TM_LEAST_PIECE = 8 << 10, /* that is read in order: 1 KiB lost a third on some shapes */
-  TM_TILE_SIDE = 512        /* the most rows or columns in a tile */
+  /* Rows that are a multiple of this apart stream 1.5 times as fast whole as a line of each in
+   * turn. Others lose up to a quarter. */
+  TM_ALIASING = 1024,
+  TM_TILE_SIDE = 512 /* the most rows or columns in a tile */
 };
 
 typedef struct {

@@ -9,9 +9,6 @@
 #include "cpu/tiling.h"
 
 enum {
-  /* Rows that are a multiple of this apart stream 1.5 times as fast whole as a line of each in
-   * turn. Others lose up to a quarter. */
-  ALIASING = 1024,
   DIRECT_UNIT = 8, /* squares of such elements have few lines, and are faster without a copy */
   THIN_STRIPE = 2 * TM_WORD /* bytes of a column that do not repay copying its whole line */
 };
@@ -161,7 +158,7 @@ static void tiles_task(void *argument, int64_t begin, int64_t end) {
     lookahead ahead = aim_lookahead(map, next, t, unit);
     const bool stream = job->stream && t->aligned;
     const bool buffered =
-        job->matrix->arithmetic || (stream && job->rows->stride[TM_OUT] % ALIASING == 0);
+        job->matrix->arithmetic || (stream && job->rows->stride[TM_OUT] % TM_ALIASING == 0);
     for (const stripe *s = t->stripe; s < t->stripe + t->stripes; s++) {
       const listing out = {map->data[TM_OUT] + t->first_col * unit, t->row_at[TM_OUT] + s->first,
                            s->rows};
