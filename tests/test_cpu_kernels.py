@@ -6,7 +6,7 @@ import pytest
 import torch
 from support.calls import ONE_OF_EACH_SIZE, call, data, floats, table
 from support.checks import check, instruction_sets
-from support.layouts import channels_last, guarded
+from support.layouts import channels_last, guarded, stepped
 
 BF16, U8 = torch.bfloat16, torch.uint8
 
@@ -139,3 +139,35 @@ def test_one_clip_slides_in_strips_of_pixels(dtype):
         call.roll_(gapped, (-2, 3), (0, 2)),
     ]:
         assert "slide" in check(case, "cpu")
+
+
+@pytest.mark.parametrize(("side", "dtype"), [(3, U8), (13, U8), (7, BF16), (3, torch.float32)])
+def test_rows_shorter_than_a_word_with_gaps(side, dtype):
+    x = guarded(
+        data(1501, side, side, dtype=dtype).but(strides=(side * (side + 2) + 1, side + 2, 1))
+    )
+    each_isa = [{"isa": isa} for isa in instruction_sets("cpu")]
+    for case in [
+        call.roll_(x, (-2, 1), (1, 2)),
+        call.shift_(x, 1, 2, 7),
+        call.shift(data(*x.shape, dtype=dtype), (1, -1), (1, 2), 7, out=x),
+    ]:
+        check(case, "cpu", [*each_isa, {"kernel": "slabs"}])
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.complex128])
+def test_wide_elements_with_gaps_are_read_in_order(dtype):
+    x = guarded(stepped(data(5, 20_011, dtype=dtype)))
+    for case in call.roll(x, 2, 0), call.shift(x, -77, 1, 3):
+        assert "slabs" not in check(case, "cpu")
+
+
+def test_a_few_short_lines_with_gaps_are_packed():
+    x = guarded(floats(3, 64, 64, 24).but(strides=(64 * 64 * 25, 64 * 25, 25, 1)))
+    assert check(call.window_partition(x, 4, 1, dtype=BF16), "cpu") == {"slabs"}
+
+
+@pytest.mark.parametrize("dtype", [U8, BF16, torch.complex128])
+def test_large_transposes_into_rows_that_alias(dtype):
+    x = data(16 // dtype.itemsize, 1024, 521, dtype=dtype)
+    assert check(call.seqlen2spatial(x, size=(32, 32)), "cpu") == {"tiles"}

@@ -19,6 +19,7 @@ enum {
   DEALT_GROUP = 6,
   DEALT_LINE = 256,
   SHORT_LINE = 16,    /* elements: packing 3 was 2 to 5 times as fast, and 16 tied */
+  SMALL_SHEET = 200,  /* elements: packing 100 was twice as fast, and 256 a sixth slower */
   LOOPED_RUNS = 8192, /* up to here, loops made a call 1.1 to 1.9 times as fast */
   SMALL_MOVE = 2048,  /* runs up to which a table costs more than it saves, */
   TINY_MOVE = 256     /* unless it is that of a tile, and they are single elements */
@@ -115,6 +116,14 @@ static bool is_better_in_pieces(const tm_context *context, const tm_move *move,
                           runs->axes < move->axes && move->axis[runs->axes].size >= MANY_ROWS);
 }
 
+/* Wide elements with gaps need no shuffle, if nothing else lies in those gaps. */
+static bool is_better_in_order(const tm_move *move) {
+  if (2 * move->unit < TM_WORD || !tm_is_gapped_stream(move)) return false;
+  int order[TM_AXIS_ROOM];
+  tm_source_order(move, order);
+  return *order == 0;
+}
+
 tm_status tm_cpu_copy(tm_context *context, tm_move *move, tm_runs *runs) {
   const int64_t count = runs->rows * runs->pieces;
   if (suits_loops(context, move, runs)) {
@@ -123,6 +132,8 @@ tm_status tm_cpu_copy(tm_context *context, tm_move *move, tm_runs *runs) {
   }
   if (try_dealing(context, move, runs)) return TM_OK;
   if (runs->line == 1 && try_weaving(context, move)) return TM_OK;
+  if (!context->tuning.kernel && is_better_in_order(move))
+    return tm_launch_runs(context, move, runs);
   const int grouped = find_large_groups(context, move);
   if (grouped >= 0 && wants_table(context, move, count / move->groups, GROUPED_RUN))
     return copy_groups(context, move, grouped);
@@ -144,6 +155,17 @@ tm_status tm_cpu_copy(tm_context *context, tm_move *move, tm_runs *runs) {
   return tm_launch_runs(context, move, runs);
 }
 
+/* Whether short lines with gaps between them come a few at a time. */
+static bool has_small_sheets(const tm_context *context, const tm_move *move,
+                             const tm_lines *lines) {
+  if (lines->axes >= move->axes) return false;
+  const tm_axis *next = &move->axis[lines->axes];
+  tm_part steps[TM_AXIS_ROOM];
+  tm_list_steps(move, next, steps);
+  return steps->stride != lines->length * lines->stride[TM_SOURCE] &&
+         wants_table(context, move, lines->rows / steps->size, (int64_t)SMALL_SHEET * move->unit);
+}
+
 tm_status tm_cpu_combine(tm_context *context, tm_move *move) {
   if (wants_table(context, move, tm_volume(move, move->axes), INT64_MAX) &&
       try_tiles(context, move))
@@ -151,7 +173,8 @@ tm_status tm_cpu_combine(tm_context *context, tm_move *move) {
   tm_lines lines;
   tm_plan_lines(&lines, move, 0);
   tm_status status = TM_OK;
-  if (wants_table(context, move, lines.rows, (int64_t)SHORT_LINE * move->unit) &&
+  if ((wants_table(context, move, lines.rows, (int64_t)SHORT_LINE * move->unit) ||
+       has_small_sheets(context, move, &lines)) &&
       try_slabs(context, move, TM_ANY_SLAB, &status))
     return status;
   if (!move->data[TM_RESIDUAL]) tm_order_rows(move, lines.axes);

@@ -48,6 +48,8 @@ static bool is_cached(const tm_context *context, const tm_move *move, int64_t li
 static void plan_fetching(const tm_context *context, tm_cpu_job *job, const tm_move *move) {
   const bool descending = job->runs && job->runs->waits.descending;
   job->cached = is_cached(context, move, descending ? CACHED_BYTES / 8 : CACHED_BYTES);
+  /* The hardware is a tenth faster on its own there. */
+  job->cached |= job->runs && job->runs->order == TM_COPY && tm_is_gapped_stream(move);
   job->window = job->cached ? 0 : tm_source_window(move);
   if (job->window && descending) job->window += job->runs->chunk;
 }

@@ -47,6 +47,13 @@ int64_t tm_source_window(const tm_move *move) {
   return sparse || window > MAX_WINDOW ? 0 : window;
 }
 
+bool tm_is_gapped_stream(const tm_move *move) {
+  tm_part steps[TM_AXIS_ROOM];
+  return move->axes > 0 && !move->axis->stride[TM_TABLE] && !move->axis->stride[TM_CHANNEL] &&
+         tm_list_steps(move, move->axis, steps) == 1 && steps->stride > move->unit &&
+         steps->stride < CACHE_LINE && steps->size * steps->stride >= LONG_PIECE;
+}
+
 int tm_order_axes(tm_move *move, tm_axis_set first, int64_t piece) {
   int order[TM_AXIS_ROOM];
   tm_source_order(move, order);

@@ -11,7 +11,9 @@ enum {
   OUTLET_BYTES = OUTLET_VECTORS * TM_VECTOR,
   MAX_OUTLETS = 2 * TM_PATTERN_BYTES / OUTLET_BYTES,
   MAX_WINDOWS = (80 << 10) / OUTLET_BYTES,
-  MAX_LINES = 256
+  MAX_LINES = 256,
+  MAX_STRETCHES = 256,
+  BUFFERED_STRETCH = 3 /* elements; fewer are faster one at a time */
 };
 
 /* Where an outlet's lanes go. Its windows follow those of the one before. */
@@ -35,8 +37,9 @@ typedef struct {
   bool stream;
   /* Unless there are none, `out` counts from a buffer, whose bytes then go to these in turn. */
   int stretches;
-  tm_range stretch[TM_PATTERN_BYTES / CACHE_LINE];
-  int outlets; /* 0 if the columns must go one at a time */
+  tm_range stretch[MAX_STRETCHES];
+  bool whole_lines; /* which are streamed */
+  int outlets;      /* 0 if the columns must go one at a time */
   int lanes, windows;
   outlet outlet[MAX_OUTLETS];
   int64_t window[MAX_WINDOWS][OUTLET_LANES];
@@ -164,17 +167,25 @@ static void measure_row(pattern *p, const int64_t *filler, int unit) {
   p->span = p->own + p->filler.end - p->filler.begin;
 }
 
-/* Streaming a line of each stretch in turn is half as fast where those lie a multiple of 1 KiB or
- * so apart. So several stretches of whole cache lines pass through a buffer. */
-static void find_stretches(pattern *p, const tm_map *map) {
+/* Several stretches pass through a buffer in two cases. Streaming a line of each in turn is half as
+ * fast where they lie a multiple of 1 KiB or so apart. And one that is shorter than a lane cannot
+ * be stored without a mask. */
+static void find_stretches(pattern *p, const tm_map *map, bool streams) {
   int count = 0;
+  int64_t bits = streams ? tm_address(map->data[TM_OUT]) : -1;
+  bool short_one = false;
   for (int64_t begin = 0, end = 0; begin < p->cols; begin = end) {
+    if (count == MAX_STRETCHES) return;
     end = end_of_stretch(p, map, begin);
     const tm_range stretch = {p->out[begin], p->out[end - 1] + map->unit};
-    if ((tm_address(map->data[TM_OUT]) | stretch.begin | stretch.end) % CACHE_LINE) return;
+    bits |= stretch.begin | stretch.end;
+    short_one |= !HAS_MASKS && stretch.end - stretch.begin < LANE_BYTES;
     p->stretch[count++] = stretch;
   }
-  if (count == 1) return;
+  p->whole_lines = bits % CACHE_LINE == 0;
+  if (count == 1 ||
+      !(p->whole_lines || (short_one && p->cols >= (int64_t)BUFFERED_STRETCH * count)))
+    return;
   p->stretches = count;
   for (int64_t col = 0; col < p->cols; col++) p->out[col] = col * map->unit;
 }
@@ -189,7 +200,7 @@ static void build_pattern(pattern *p, const tm_cpu_job *job, int64_t first) {
   if (!job->window && !job->cached) list_lines(p);
   measure_row(p, tables[TM_FILLER], job->map->unit);
   const bool streams = job->stream && !job->matrix->in_place;
-  if (streams) find_stretches(p, job->map);
+  find_stretches(p, job->map, streams);
   p->outlets = add_lanes(p, job->map) ? p->lanes / OUTLET_LANES : 0;
   p->stream = streams && !p->stretches && p->shortest >= STREAM_RUN / 2;
   for (int r = 0; r < p->outlets; r++) {

@@ -86,10 +86,10 @@ static void store_rows(const pattern *p, const char *source, const band *b, scou
   }
 }
 
-/* Streams a buffered row to its stretches. */
+/* Copies a buffered row to its stretches. */
 TM_INLINE void flush_row(const pattern *p, char *to, const char *from) {
   for (const tm_range *r = p->stretch; r < p->stretch + p->stretches; r++) {
-    copy_bytes(to + r->begin, from, r->end - r->begin, true);
+    copy_bytes(to + r->begin, from, r->end - r->begin, p->whole_lines);
     from += r->end - r->begin;
   }
 }
