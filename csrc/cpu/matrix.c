@@ -183,7 +183,9 @@ static columns slab_columns(const tm_move *move, tm_slab_kind kind, bool tuned) 
   if (move->arithmetic) {
     const int64_t bytes = (int64_t)PACKED_ROW * move->unit;
     const columns c = choose_columns(move, kind, bytes);
-    const bool repays = tm_volume(move, move->axes) / count_of(move, &c, c.set) >= MIN_PACKED_ROWS;
+    const int64_t count = count_of(move, &c, c.set);
+    const bool repays =
+        count <= most_columns(move) && tm_volume(move, move->axes) / count >= MIN_PACKED_ROWS;
     return repays ? c : choose_columns(move, kind, bytes / 4);
   }
   if (kind == TM_LEAST_SLAB) return choose_columns(move, kind, 1);

@@ -149,7 +149,10 @@ TM_INLINE floats load_floats(const char *from, tm_dtype dtype) {
   if (dtype == TM_BFLOAT16) return (floats)((float_bits)_mm512_cvtepu16_epi32((__m256i)bits) << 16);
   return (floats)_mm512_cvtph_ps((__m256i)bits);
 #elif TM_VECTOR == 32
-  if (dtype == TM_BFLOAT16) return (floats)((float_bits)_mm256_cvtepu16_epi32((__m128i)bits) << 16);
+  /* One shuffle is faster than widening and shifting. */
+  const float_bits picks = (float_bits){0, 1, 2, 3, 4, 5, 6, 7} * 0x02020000 + 0x01008080;
+  if (dtype == TM_BFLOAT16)
+    return (floats)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256((__m128i)bits), (__m256i)picks);
   return (floats)_mm256_cvtph_ps((__m128i)bits);
 #else
   if (dtype == TM_BFLOAT16) return (floats)(__builtin_convertvector(bits, float_bits) << 16);
@@ -188,8 +191,9 @@ TM_INLINE bool store_bfloats(char *to, const floats *values, bool stream) {
   for (int64_t v = 0; v < 4; v += 2) {
     const __m256i pair = _mm256_packus_epi32((__m256i)round_bfloats(values[v]),
                                              (__m256i)round_bfloats(values[v + 1]));
-    const int64_t offsets[] = {v * TM_WORD, (v + 1) * TM_WORD};
-    store_lanes(to, offsets, (vector)_mm256_permute4x64_epi64(pair, 0xd8), stream);
+    const vector sorted = (vector)_mm256_permute4x64_epi64(pair, 0xd8);
+    if (stream) stream_words(to + v * TM_WORD, sorted, TM_VECTOR);
+    if (!stream) *(vector *)(to + v * TM_WORD) = sorted;
   }
   return true;
 #else
