@@ -171,3 +171,10 @@ def test_a_few_short_lines_with_gaps_are_packed():
 def test_large_transposes_into_rows_that_alias(dtype):
     x = data(16 // dtype.itemsize, 1024, 521, dtype=dtype)
     assert check(call.seqlen2spatial(x, size=(32, 32)), "cpu") == {"tiles"}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int64])
+def test_blocks_of_transposed_planes(dtype):
+    x = guarded(data(2, 5, 44, 144, dtype=dtype).but(strides=(5 * 44 * 144, 44 * 144, 1, 44)))
+    for block in 2, 4:
+        check(call.pixel_unshuffle(x, block), "cpu", [{}, {"kernel": "tiles"}])

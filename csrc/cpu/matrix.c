@@ -258,7 +258,8 @@ static tm_axis_set tile_columns(const tm_move *move, bool forced) {
   tm_source_order(move, order);
   if (move->axes < 2 || order[0] == 0) return 0;
 
-  /* The columns are contiguous in the output, and stop short of the source's first word. */
+  /* The columns are contiguous in the output, and stop short of the source's first word, or
+   * of its first cache line once they fill one. */
   tm_axis_set inner_rows = 0;
   int64_t reach = unit;
   for (int place = 0; order[place] != 0; place++) {
@@ -272,6 +273,7 @@ static tm_axis_set tile_columns(const tm_move *move, bool forced) {
   for (int i = 0; i < (move->arithmetic ? 1 : move->axes) && width < TM_TILE_SIDE; i++) {
     if (tm_has_axis(inner_rows, i) || move->axis[i].stride[TM_OUT] != width * move->unit) break;
     if (tm_close_set(move, (tm_axis_set)1 << i) != (tm_axis_set)1 << i) break;
+    if (width * unit >= CACHE_LINE && tm_source_stride(move, &move->axis[i]) < CACHE_LINE) break;
     cols |= (tm_axis_set)1 << i;
     width *= move->axis[i].size;
   }

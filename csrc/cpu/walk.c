@@ -40,42 +40,46 @@ void tm_walk_init(tm_walk *walk, const tm_move *move, int axis) {
         operand == TM_SOURCE ? part[1].stride : walk->lap * a->stride[operand];
 }
 
-/* Each entry is the one `period` before, plus `stride`. A long period waits for no recent store. */
+/* The next `count` entries of the tables are each the one `period` before, plus `stride`. */
+typedef struct {
+  int64_t count, period;
+  const int64_t *stride;
+} repeat;
+
+/* Doubles the period as it goes, so that no entry waits for a recent store. */
 static void repeat_table(int64_t *table, int64_t count, int64_t period, int64_t stride) {
   for (int64_t done = 0; done < count; period *= 2, stride *= 2) {
     const int64_t steps = tm_min(period, count - done);
     const int64_t *restrict from = table + done - period;
     int64_t *restrict to = table + done;
-    for (int64_t i = 0; i < steps; i++) to[i] = from[i] + (from[i] < 0 ? 0 : stride);
+    for (int64_t i = 0; i < steps; i++) to[i] = from[i] + (from[i] == TM_FILLED ? 0 : stride);
     done += steps;
   }
 }
 
-/* Extends the tables from entry `done` by repeating their last entries, moved along an outer axis.
- * Returns how many it added. */
-static int64_t repeat_offsets(const tm_map *map, const tm_walk *walk, int64_t index, int64_t done,
-                              int64_t count, int64_t *const *tables) {
+/* How the `known` steps before `index` repeat: along an outer axis, or else lap by lap. */
+static repeat find_repeat(const tm_map *map, const tm_walk *walk, int64_t index, int64_t known) {
   for (const tm_walk *outer = walk + TM_LEVELS - 1; outer > walk; outer--) {
     const int64_t period = tm_divide(outer->below.size, &walk->below);
-    if (period > done || !(outer->apart || outer->nested) || tm_remainder(index, &outer->below))
+    if (period > known || !(outer->apart || outer->nested) || tm_remainder(index, &outer->below))
       continue;
     int64_t repeats = tm_stretch(map, outer, index - outer->below.size) - 1;
     if (outer->nested) repeats = tm_min(repeats, tm_stretch(map, outer, index - 1) - 1);
-    const int64_t steps = tm_min(count - done, repeats * period);
-    if (!steps) continue;
-    for (int operand = 0; operand < TM_OPERANDS; operand++)
-      if (tables[operand])
-        repeat_table(tables[operand] + done, steps, period, outer->stride[operand]);
-    return steps;
+    if (repeats) return (repeat){repeats * period, period, outer->stride};
   }
-  return 0;
+  if (!walk->lap || walk->lap > known) return (repeat){0};
+  const int64_t laps = tm_laps(map, walk, index - walk->lap * walk->below.size, INT64_MAX);
+  return (repeat){tm_max(laps - 1, 0) * walk->lap, walk->lap, walk->lap_stride};
 }
 
 void tm_walk_offsets(const tm_map *map, const tm_walk *walk, unsigned mask, int64_t first,
                      int64_t count, int64_t *const *tables) {
   for (int64_t done = 0, steps = 0; done < count; done += steps) {
     const int64_t index = (first + done) * walk->below.size;
-    steps = repeat_offsets(map, walk, index, done, count, tables);
+    const repeat r = find_repeat(map, walk, index, done);
+    steps = tm_min(count - done, r.count);
+    for (int operand = 0; steps && operand < TM_OPERANDS; operand++)
+      if (tables[operand]) repeat_table(tables[operand] + done, steps, r.period, r.stride[operand]);
     if (steps) continue;
     steps = tm_min(count - done, tm_stretch(map, walk, index));
     for (int operand = 0; operand < TM_OPERANDS; operand++) {

@@ -63,7 +63,7 @@ TM_INLINE int64_t tm_stretch(const tm_map *map, const tm_walk *walk, int64_t ind
   return walk->coord == TM_PLAIN ? left : tm_min(left, tm_coord_stretch(map, walk, index, false));
 }
 
-/* How many whole laps, up to `most` steps, follow each other from `index`, where one starts. */
+/* How many whole laps, up to `most` steps, follow each other from `index`. */
 TM_INLINE int64_t tm_laps(const tm_map *map, const tm_walk *walk, int64_t index, int64_t most) {
   most = tm_min(most, tm_steps_left(walk, index));
   return tm_min(most, tm_coord_stretch(map, walk, index, true)) / walk->lap;
