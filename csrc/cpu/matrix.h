@@ -1,5 +1,6 @@
-/* The plan of the slab and tile kernels, which see a move as a matrix whose source offset is a
- * row's plus a column's. */
+/* The plan of the slab, tile and weave kernels, which see a move as a matrix whose source offset is
+ * a row's plus a column's. No coordinate may depend on both, so that a table of column offsets
+ * holds for every row. */
 #ifndef TM_CPU_MATRIX_H
 #define TM_CPU_MATRIX_H
 
@@ -40,6 +41,11 @@ tm_axis_set tm_close_set(const tm_move *move, tm_axis_set set);
 
 /* Starts the plan of a move whose columns are its first axes. */
 void tm_start_matrix(tm_matrix *matrix, const tm_move *move, int col_axes);
+
+/* Cuts `count` into the fewest blocks of at most `most`, evenly, in multiples of `grain`. */
+TM_INLINE int64_t tm_even_block(int64_t count, int64_t most, int64_t grain) {
+  return tm_min(most, tm_round_up(tm_ceil_div(count, tm_ceil_div(count, most)), grain));
+}
 
 /* Where a coordinate draws more into a slab's columns than fit, cuts the move at its edge. */
 bool tm_cut_columns(const tm_context *context, tm_move *move, tm_move *rest);

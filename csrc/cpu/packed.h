@@ -4,8 +4,7 @@
 #define TM_CPU_PACKED_H
 
 #include "cpu/lines.h"
-
-enum { PACKED_ROWS = 128 }; /* that are located at once */
+#include "cpu/rows.h"
 
 /* `count` runs that follow each other in the packed line. */
 typedef struct {
@@ -99,9 +98,9 @@ static void unpack(char *row, const char *from, const comb_list *list) {
   }
 }
 
-/* `at` has each operand's row offsets, of which this takes `row` and fetches `later`. */
-static void combine_packed(packing *p, const tm_cpu_job *job, int64_t *const *at, int64_t row,
-                           int64_t later) {
+static void combine_packed(packing *p, const tm_cpu_job *job, const row_list *list, int64_t row) {
+  const int64_t (*at)[2 * ROW_BATCH] = list->at;
+  const int64_t later = row + list->ahead;
   const tm_map *map = job->map;
   _Alignas(CACHE_LINE) char stage[TM_OPERANDS][TM_PACKED_COLS * sizeof(double)];
   char *out = map->data[TM_OUT] + at[TM_OUT][row];
@@ -112,7 +111,7 @@ static void combine_packed(packing *p, const tm_cpu_job *job, int64_t *const *at
   }
   sheet *s = &p->line;
   for (int i = 0; i < TM_OPERANDS; i++) {
-    if (!at[i]) continue;
+    if (!map->data[i]) continue;
     const bool fetched = (i == TM_SOURCE || i == TM_RESIDUAL) && at[i][later] >= 0;
     const int64_t ahead = fetched ? at[i][later] - at[i][row] : 0;
     char *start = map->data[i] + at[i][row];
@@ -127,17 +126,11 @@ static void combine_packed(packing *p, const tm_cpu_job *job, int64_t *const *at
 static void combine_range(const tm_cpu_job *job, int64_t first_col, tm_range rows) {
   packing p;
   plan_packing(&p, job, first_col);
-  const int64_t ahead =
-      tm_clamp(TM_AHEAD_BYTES / (job->matrix->col_block * job->matrix->unit), 1, PACKED_ROWS);
-  int64_t at[TM_OPERANDS][2 * PACKED_ROWS];
-  int64_t *tables[TM_OPERANDS];
-  tm_pick_tables(tables, job->map, 2 * PACKED_ROWS, at);
-  for (int64_t first = rows.begin; first < rows.end; first += PACKED_ROWS) {
-    const int64_t known = tm_min(rows.end - first, PACKED_ROWS + ahead);
-    tm_walk_offsets(job->map, job->rows, ~job->matrix->col_coords, first, known, tables);
-    for (int64_t row = 0; row < tm_min(known, PACKED_ROWS); row++)
-      combine_packed(&p, job, tables, row, tm_min(row + ahead, known - 1));
-  }
+  const int64_t bytes = job->matrix->col_block * job->matrix->unit;
+  row_list list;
+  start_rows(&list, rows, ROW_BATCH, tm_clamp(TM_AHEAD_BYTES / bytes, 1, ROW_BATCH));
+  while (next_rows(&list, job))
+    for (int64_t row = 0; row < list.count; row++) combine_packed(&p, job, &list, row);
 }
 
 #endif

@@ -4,10 +4,10 @@
 
 #include "cpu/packed.h"
 #include "cpu/pattern.h"
+#include "cpu/rows.h"
 #include "cpu/scout.h"
 
 enum {
-  ROW_BATCH = 128,
   TINY_SOURCE = 1024,
   BAND = 4 /* rows that share each load from the pattern */
 };
@@ -117,10 +117,9 @@ static void fill_row(const pattern *p, const fill_block *block, char *out) {
   }
 }
 
-/* Some rows: their offsets, followed by those of `ahead` more to fetch, and where to read them. */
+/* Some rows, and where to read them. */
 typedef struct {
-  int64_t count, ahead;
-  int64_t out[2 * ROW_BATCH], source[2 * ROW_BATCH], filler[2 * ROW_BATCH];
+  row_list rows;
   const char *from, *end;
   const int64_t *at; /* from there */
   fill_block fill;
@@ -131,11 +130,13 @@ typedef struct {
 static void replay(const pattern *p, const tm_map *map, batch *b) {
   const char *source = map->data[TM_SOURCE];
   const int64_t last = p->outlets ? b->end - b->from - tm_max(p->span, LANE_BYTES) : -1;
+  const int64_t *out = b->rows.at[TM_OUT];
+  const int64_t *own = b->rows.at[TM_SOURCE];
   band rows = {0};
   int count = 0;
-  for (int64_t row = 0; row < b->count; row++) {
-    char *to = map->data[TM_OUT] + b->out[row];
-    const int64_t later = b->source[row + b->ahead];
+  for (int64_t row = 0; row < b->rows.count; row++) {
+    char *to = map->data[TM_OUT] + out[row];
+    const int64_t later = own[row + b->rows.ahead];
     const int64_t at = b->at[row];
     if (at >= 0 && at <= last) {
       rows.to[count] = to;
@@ -143,9 +144,9 @@ static void replay(const pattern *p, const tm_map *map, batch *b) {
       rows.later[count] = later;
       count = (count + 1) % BAND;
       if (count) continue;
-      if (b->uncached) rows.out_ahead = b->out[row + b->ahead] - b->out[row];
+      if (b->uncached) rows.out_ahead = out[row + b->rows.ahead] - out[row];
       if (b->scout.window)
-        aim_scout(&b->scout, source + b->source[row], p->own, BAND * p->cols * map->unit);
+        aim_scout(&b->scout, source + own[row], p->own, BAND * p->cols * map->unit);
       replay_band(p, source, &rows, &b->scout);
       continue;
     }
@@ -169,13 +170,14 @@ static void replay(const pattern *p, const tm_map *map, batch *b) {
 }
 
 static void hold_rows(char *held, const pattern *p, const tm_map *map, const batch *b) {
-  for (int64_t i = 0; i < b->count; i++)
-    copy_bytes(held + b->at[i], map->data[TM_SOURCE] + b->source[i], p->own, false);
+  for (int64_t i = 0; i < b->rows.count; i++)
+    copy_bytes(held + b->at[i], map->data[TM_SOURCE] + b->rows.at[TM_SOURCE][i], p->own, false);
   if (!map->data[TM_FILLER]) return;
   const char *filler = map->data[TM_FILLER] + p->filler.begin;
-  for (int64_t i = 0; i < b->count; i++) {
-    fetch_bytes(filler, b->filler[i + b->ahead], p->span - p->own);
-    copy_bytes(held + b->at[i] + p->own, filler + b->filler[i], p->span - p->own, false);
+  for (int64_t i = 0; i < b->rows.count; i++) {
+    fetch_bytes(filler, b->rows.at[TM_FILLER][i + b->rows.ahead], p->span - p->own);
+    copy_bytes(held + b->at[i] + p->own, filler + b->rows.at[TM_FILLER][i], p->span - p->own,
+               false);
   }
 }
 
@@ -196,19 +198,15 @@ static void shuffle_range(const tm_cpu_job *job, int64_t first_col, tm_range row
   make_fill(&b.fill, map);
   b.uncached = job->stream && !in_place;
   b.scout = (scout){.window = job->window};
-  b.ahead = tm_clamp(TM_AHEAD_BYTES / (p.cols * map->unit), BAND, ROW_BATCH / 2);
+  start_rows(&b.rows, rows, most,
+             tm_clamp(TM_AHEAD_BYTES / (p.cols * map->unit), BAND, ROW_BATCH / 2));
   const int64_t size = map->source_end - map->data[TM_SOURCE];
   const bool tiny = !in_place && size > 0 && size <= TINY_SOURCE;
   if (tiny) memcpy(held, map->data[TM_SOURCE], (size_t)size);
   b.from = in_place || tiny ? held : map->data[TM_SOURCE];
   b.end = in_place || tiny ? held + sizeof held : map->source_end;
-  b.at = in_place ? held_at : b.source;
-  for (int64_t row = rows.begin; row < rows.end; row += most) {
-    int64_t *tables[TM_OPERANDS] = {b.out, b.source, map->data[TM_FILLER] ? b.filler : NULL};
-    const int64_t known = tm_min(rows.end - row, most + b.ahead);
-    b.count = tm_min(known, most);
-    tm_walk_offsets(map, job->rows, ~job->matrix->col_coords, row, known, tables);
-    for (int64_t i = known; i < b.count + b.ahead; i++) b.out[i] = b.source[i] = b.filler[i] = 0;
+  b.at = in_place ? held_at : b.rows.at[TM_SOURCE];
+  while (next_rows(&b.rows, job)) {
     if (in_place) hold_rows(held, &p, map, &b);
     replay(&p, map, &b);
   }

@@ -3,9 +3,8 @@
 #ifndef TM_CPU_WEAVE_H
 #define TM_CPU_WEAVE_H
 
+#include "cpu/rows.h"
 #include "cpu/squares.h"
-
-enum { WOVEN_ROWS = 128 }; /* that are located at once */
 
 typedef struct {
   int64_t woven, strand[TM_MAX_STRANDS];        /* where they start in a row */
@@ -92,16 +91,17 @@ TM_INLINE vector in_sequence(const vector *words, int j, int count) {
 #endif
 }
 
-/* Moves a register of each strand, from byte `at` on, and fetches the same of the row `later`. */
-TM_INLINE void weave_step(const loom *l, char *to, const char *from, const char *later, int64_t at,
+/* Moves a register of each strand, from byte `at` on, and fetches the same from `ahead` bytes on.
+ */
+TM_INLINE void weave_step(const loom *l, char *to, const char *from, int64_t ahead, int64_t at,
                           int strands, bool joins, bool stream) {
   const int64_t halves[] = {0, (int64_t)strands * TM_WORD};
   const int64_t woven = l->woven + at * strands;
   vector words[TM_MAX_STRANDS];
 #pragma GCC unroll 8
   for (int64_t k = 0; k < strands; k++) {
-    if (joins) prefetch(later, l->strand[k] + at);
-    if (!joins && k * TM_VECTOR % CACHE_LINE == 0) prefetch(later, woven + k * TM_VECTOR);
+    if (joins) prefetch(from, ahead + l->strand[k] + at);
+    if (!joins && k * TM_VECTOR % CACHE_LINE == 0) prefetch(from, ahead + woven + k * TM_VECTOR);
     words[k] = joins ? *(const vector *)(from + l->strand[k] + at)
                      : load_words(from + woven + k * TM_WORD, halves);
   }
@@ -117,11 +117,9 @@ TM_INLINE void weave_step(const loom *l, char *to, const char *from, const char 
 
 /* Some rows, and the bytes of their strands to move. */
 typedef struct {
-  int64_t count;
+  row_list rows;
   tm_range part;
-  int64_t out[2 * WOVEN_ROWS], source[2 * WOVEN_ROWS];
-  const int64_t *later; /* rows to fetch meanwhile, */
-  int64_t ahead;        /* from this far on */
+  int64_t ahead; /* bytes that fetches are further along a row */
 } cloth;
 
 /* A row's last register overlaps its neighbour. */
@@ -129,12 +127,13 @@ TM_INLINE void weave_rows(const loom *restrict l, const tm_map *map, const cloth
                           int strands, bool joins, bool stream) {
   char *out = map->data[TM_OUT];
   const char *source = map->data[TM_SOURCE];
+  const int64_t *own = c->rows.at[TM_SOURCE];
   const int64_t last = c->part.end - TM_VECTOR;
-  for (int64_t i = 0; i < c->count; i++) {
-    if (c->source[i] < 0) continue;
+  for (int64_t i = 0; i < c->rows.count; i++) {
+    if (own[i] < 0) continue;
     for (int64_t at = c->part.begin;; at = tm_min(at + TM_VECTOR, last)) {
-      weave_step(l, out + c->out[i], source + c->source[i], source + c->ahead + c->later[i], at,
-                 strands, joins, stream);
+      weave_step(l, out + c->rows.at[TM_OUT][i], source + own[i],
+                 c->ahead + own[i + c->rows.ahead] - own[i], at, strands, joins, stream);
       if (at == last) break;
     }
   }
@@ -164,9 +163,10 @@ static void finish_cloth(const loom *l, const tm_cpu_job *job, const cloth *c) {
   const tm_weaving *plan = job->weaving;
   const tm_map *map = job->map;
   const int64_t bytes = c->part.end - c->part.begin;
-  for (int64_t i = 0; i < c->count; i++) {
-    char *to = map->data[TM_OUT] + c->out[i];
-    const char *from = c->source[i] < 0 ? NULL : map->data[TM_SOURCE] + c->source[i];
+  for (int64_t i = 0; i < c->rows.count; i++) {
+    char *to = map->data[TM_OUT] + c->rows.at[TM_OUT][i];
+    const int64_t source = c->rows.at[TM_SOURCE][i];
+    const char *from = source < 0 ? NULL : map->data[TM_SOURCE] + source;
     for (int j = 0; !from && j < plan->strands; j++)
       fill_bytes(&l->fill,
                  to + (plan->joins ? l->woven + c->part.begin * plan->strands + j * bytes
@@ -179,17 +179,12 @@ static void finish_cloth(const loom *l, const tm_cpu_job *job, const cloth *c) {
 
 static void weave_part(const loom *l, const tm_cpu_job *job, tm_range rows, tm_range part) {
   const int strands = job->weaving->strands;
-  const int64_t lead = tm_min(TM_AHEAD_BYTES / (l->bytes * strands), WOVEN_ROWS);
+  const int64_t lead = tm_min(TM_AHEAD_BYTES / (l->bytes * strands), ROW_BATCH);
   cloth c;
+  start_rows(&c.rows, rows, ROW_BATCH, lead);
   c.part = part;
-  c.later = c.source + lead;
   c.ahead = lead ? 0 : TM_AHEAD_BYTES / (job->weaving->joins ? strands : 1);
-  for (int64_t first = rows.begin; first < rows.end; first += WOVEN_ROWS) {
-    int64_t *tables[TM_OPERANDS] = {c.out, c.source};
-    const int64_t known = tm_min(rows.end - first, WOVEN_ROWS + lead);
-    c.count = tm_min(known, WOVEN_ROWS);
-    tm_walk_offsets(job->map, job->rows, ~job->matrix->col_coords, first, known, tables);
-    for (int64_t i = known; i < c.count + lead; i++) c.source[i] = 0;
+  while (next_rows(&c.rows, job)) {
     weave_cloth(l, job, &c);
     if (job->map->coords) finish_cloth(l, job, &c);
   }
