@@ -5,8 +5,11 @@ import platform
 import pytest
 import torch
 from support.calls import ONE_OF_EACH_SIZE, call, data, floats, table
-from support.checks import check, instruction_sets
+from support.checks import check, every_kernel, instruction_sets
 from support.layouts import channels_last, guarded, stepped
+
+import tensormove
+from tensormove import _tuning, reference
 
 BF16, U8 = torch.bfloat16, torch.uint8
 
@@ -98,6 +101,19 @@ def test_woven_rows_with_margins(block, margins, dtype):
     assert_woven(call.space_to_batch(guarded(image), block, pairs, True))
 
 
+@pytest.mark.parametrize("count", [*range(1, 19), 100])
+def test_any_number_of_strands(count):
+    across = data(200, count).but(strides=(1, 200))
+    each_isa = [{"isa": isa} for isa in instruction_sets("cpu")]
+    for case in [
+        call.batch_to_space(data(count, 4, 64), [count], [(1, count - 1)], True),
+        call.space_to_batch(data(2, 4, 64 * count - 1), [count], [(1, 0)], True),
+        call.roll(across, -3, out=data(200, count)),
+        call.window_merge(data(50, count, 1).but(strides=(1, 50, 1)), [50 * count - (count > 1)]),
+    ]:
+        check(case, "cpu", [*each_isa, {"chunk_bytes": 64}])
+
+
 @pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
 def test_blocks_of_innermost_channels_are_woven(dtype):
     assert_woven(call.pixel_shuffle(channels_last(data(2, 4 * 37, 5, 7, dtype=dtype)), 2))
@@ -178,3 +194,18 @@ def test_blocks_of_transposed_planes(dtype):
     x = guarded(data(2, 5, 44, 144, dtype=dtype).but(strides=(5 * 44 * 144, 44 * 144, 1, 44)))
     for block in 2, 4:
         check(call.pixel_unshuffle(x, block), "cpu", [{}, {"kernel": "tiles"}])
+
+
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128])
+@pytest.mark.parametrize(("length", "pitch"), [(3, 4), (5, 6), (64, 64)])
+def test_fills_of_complex_numbers_at_half_alignment(length, pitch, dtype):
+    x = torch.randn(40, 400, length, dtype=dtype)
+    half = dtype.itemsize // 2
+    storage = bytearray(40 * 400 * pitch * dtype.itemsize + half)
+    out = torch.frombuffer(storage, dtype=dtype, offset=half).view(40, 400, pitch)[..., :length]
+    for shifts in (1, 200, 0), (-1, 1, 1):
+        wanted = reference.shift(x, shifts, (0, 1, 2), 1 + 2j)
+        for tuning in every_kernel("cpu"):
+            with _tuning.tuned(**tuning):
+                tensormove.shift(x, shifts, (0, 1, 2), 1 + 2j, out=out.zero_())
+            assert torch.equal(out, wanted), tuning

@@ -70,7 +70,7 @@ static void deal_line(const tm_cpu_job *job, const char *fill, int64_t line, tm_
         const bool side = i >= h->cut;
         count = (side ? end : tm_min(end, h->cut)) - i;
         /* Each group fetches its share of the later pixels: all at once was a sixth slower. */
-        if (!job->cached) fetch_bytes(source, ahead, plan->share[g] * count);
+        if (!job->unfetched) fetch_bytes(source, ahead, plan->share[g] * count);
         ahead += plan->share[g] * count;
         deal_run(job, h->to + (i - side * plan->line) * by[TM_OUT],
                  source + i * by[TM_SOURCE] + plan->start[g] * unit, h->filled[side] ? fill : NULL,

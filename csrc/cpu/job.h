@@ -25,7 +25,7 @@ typedef struct {
   const tm_walk *rows; /* an array; for runs and lines, a second walk steps over whole periods */
   int64_t period;      /* rows in one step of that second walk, or 0 if there is none */
   int64_t strand;      /* the same, if instead each step shifts those rows by its own amount */
-  bool cached;         /* fetching ahead costs more than it saves, as in a small move */
+  bool unfetched;      /* fetching ahead costs more than it saves, as in a small move */
   int64_t window;      /* for a scout, or 0 if the kernel fetches in its own order */
   bool stream;         /* the output is too large to stay in cache */
 

@@ -47,10 +47,10 @@ static bool is_cached(const tm_context *context, const tm_move *move, int64_t li
 /* Sets how the job fetches its source. The hardware foresees little of a slide downwards. */
 static void plan_fetching(const tm_context *context, tm_cpu_job *job, const tm_move *move) {
   const bool descending = job->runs && job->runs->waits.descending;
-  job->cached = is_cached(context, move, descending ? CACHED_BYTES / 8 : CACHED_BYTES);
+  job->unfetched = is_cached(context, move, descending ? CACHED_BYTES / 8 : CACHED_BYTES);
   /* The hardware is a tenth faster on its own there. */
-  job->cached |= job->runs && job->runs->order == TM_COPY && tm_is_gapped_stream(move);
-  job->window = job->cached ? 0 : tm_source_window(move);
+  job->unfetched |= job->runs && job->runs->order == TM_COPY && tm_is_gapped_stream(move);
+  job->window = job->unfetched ? 0 : tm_source_window(move);
   if (job->window && descending) job->window += job->runs->chunk;
 }
 
@@ -85,7 +85,7 @@ void tm_cpu_deal(tm_context *context, const tm_move *move, const tm_dealing *dea
   tm_map map;
   tm_compile(&map, move);
   tm_cpu_job job = {
-      .map = &map, .dealing = dealing, .cached = is_cached(context, move, CACHED_BYTES)};
+      .map = &map, .dealing = dealing, .unfetched = is_cached(context, move, CACHED_BYTES)};
   context->kernels |= TM_KERNEL_DEAL;
   spread(context, tm_cpu_kernels_for(context)->deal, &job,
          tm_volume(move, move->axes) / dealing->pixel, tm_out_bytes(move));
@@ -123,7 +123,7 @@ void tm_cpu_matrix(tm_context *context, const tm_move *move, tm_cpu_job job, tm_
   if (matrix->col_block < matrix->cols) job.window = 0; /* each block of columns takes a pass */
   const tm_cpu_kernels *kernels = tm_cpu_kernels_for(context);
   context->kernels |= kernel;
-  const tm_task task = job.weaving                 ? kernels->weave
+  const tm_task task = kernel == TM_KERNEL_WEAVE   ? kernels->weave
                        : kernel == TM_KERNEL_SLABS ? kernels->slabs
                                                    : kernels->tiles;
   spread(context, task, &job,

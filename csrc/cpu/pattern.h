@@ -172,7 +172,7 @@ static void measure_row(pattern *p, const int64_t *filler, int unit) {
  * be stored without a mask. */
 static void find_stretches(pattern *p, const tm_map *map, bool streams) {
   int count = 0;
-  int64_t bits = streams ? tm_address(map->data[TM_OUT]) : -1;
+  int64_t bits = tm_address(map->data[TM_OUT]);
   bool short_one = false;
   for (int64_t begin = 0, end = 0; begin < p->cols; begin = end) {
     if (count == MAX_STRETCHES) return;
@@ -182,7 +182,7 @@ static void find_stretches(pattern *p, const tm_map *map, bool streams) {
     short_one |= !HAS_MASKS && stretch.end - stretch.begin < LANE_BYTES;
     p->stretch[count++] = stretch;
   }
-  p->whole_lines = bits % CACHE_LINE == 0;
+  p->whole_lines = streams && bits % CACHE_LINE == 0;
   if (count == 1 ||
       !(p->whole_lines || (short_one && p->cols >= (int64_t)BUFFERED_STRETCH * count)))
     return;
@@ -197,7 +197,7 @@ static void build_pattern(pattern *p, const tm_cpu_job *job, int64_t first) {
   p->lines = p->lanes = p->windows = p->stretches = 0;
   p->shortest = INT64_MAX;
   tm_walk_offsets(job->map, job->cols, job->matrix->col_coords, first, p->cols, tables);
-  if (!job->window && !job->cached) list_lines(p);
+  if (!job->window && !job->unfetched) list_lines(p);
   measure_row(p, tables[TM_FILLER], job->map->unit);
   const bool streams = job->stream && !job->matrix->in_place;
   find_stretches(p, job->map, streams);

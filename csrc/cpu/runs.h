@@ -77,7 +77,7 @@ TM_INLINE void queue_run(mover *m, errand e, int64_t bytes, bool filled) {
   for (int64_t done = 0; done < bytes; done += e.bytes) {
     const int64_t part = PART_BYTES + (-tm_address(e.to) & (CACHE_LINE - 1));
     e.bytes = (int)tm_min(bytes - done, part);
-    if (m->job->cached) {
+    if (m->job->unfetched) {
       copy_strided(e.to, e.from, e.by, e.bytes, e.count, false);
     } else if (m->scout.window) {
       run_behind_scout(&m->scout, &e);
@@ -98,7 +98,7 @@ static void copy_rows(mover *m, route way, run *pieces, int piece_count, int64_t
   const int64_t room = tm_clamp((int64_t)piece_count * PART_BYTES, BATCH_BYTES, TM_AHEAD_BYTES);
   const int64_t batch = count > 1 && bytes < room ? room / bytes : 1;
   const bool scouted = m->scout.window && bytes < LIBRARY_RUN;
-  if (!m->job->cached && !scouted) sort_by_source(pieces, piece_count);
+  if (!m->job->unfetched && !scouted) sort_by_source(pieces, piece_count);
   for (int64_t first = 0; first < count; first += batch) {
     for (const run *r = pieces; r < pieces + piece_count; r++) {
       const errand e = {.to = r->to + first * by.to,

@@ -151,14 +151,15 @@ static void replay(const pattern *p, const tm_map *map, batch *b) {
       continue;
     }
     for (int i = 0; later >= 0 && i < p->lines; i++) prefetch(source, later + p->line[i]);
-    _Alignas(CACHE_LINE) char buffer[TM_PATTERN_BYTES];
-    char *place = p->stretches ? buffer : to;
+    _Alignas(CACHE_LINE) char buffer[TM_PATTERN_BYTES + TM_WORD];
+    char *place =
+        p->stretches ? buffer + tm_address(to) % TM_WORD : to; /* keeps the fill's phase */
     if (at < 0 && p->outlets) {
       fill_row(p, &b->fill, place);
     } else {
       copy_listed(map, place, source && at >= 0 ? b->from + at : NULL, p->out, p->source, p->cols);
     }
-    flush_row(p, to, buffer);
+    flush_row(p, to, place);
   }
   if (!count) return;
   for (int i = count; i < BAND; i++) { /* repeats do no harm */

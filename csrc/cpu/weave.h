@@ -151,11 +151,10 @@ TM_INLINE void weave_strands(const loom *l, const tm_cpu_job *job, const cloth *
 }
 
 static void weave_cloth(const loom *l, const tm_cpu_job *job, const cloth *c) {
-  const int strands = job->weaving->strands;
-  if (strands == 2) weave_strands(l, job, c, 2);
-  if (strands == 3) weave_strands(l, job, c, 3);
-  if (strands == 4) weave_strands(l, job, c, 4);
-  if (strands == 8) weave_strands(l, job, c, 8);
+#define WEAVE(count)                                                                               \
+  if (job->weaving->strands == (count)) weave_strands(l, job, c, count);
+  TM_FOR_STRANDS(WEAVE)
+#undef WEAVE
 }
 
 /* Fills the rows that have no source. The first part of a row also takes its fringe. */

@@ -7,6 +7,9 @@
 
 #include "cpu/matrix.h"
 
+/* The numbers of strands that the kernel is built for. 9 were no faster than slabs. */
+#define TM_FOR_STRANDS(apply) apply(2) apply(3) apply(4) apply(TM_MAX_STRANDS)
+
 enum {
   TM_MAX_STRANDS = 8,
   TM_MAX_FRINGE = 16 /* columns outside the body, which go one at a time */

@@ -2,9 +2,9 @@
 #include "trial.h"
 
 static list draw_block(int count, bool alike) {
+  const int largest = count > 2 ? 2 : count == 1 && one_in(4) ? 18 : 4;
   list block = {0};
-  while (block.count < count)
-    push(&block, alike && block.count ? block.at[0] : draw(1, count > 2 ? 2 : 4));
+  while (block.count < count) push(&block, alike && block.count ? block.at[0] : draw(1, largest));
   return block;
 }
 
