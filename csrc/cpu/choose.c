@@ -118,7 +118,7 @@ static bool is_better_in_pieces(const tm_context *context, const tm_move *move,
 
 /* Wide elements with gaps need no shuffle, if nothing else lies in those gaps. */
 static bool is_better_in_order(const tm_move *move) {
-  if (2 * move->unit < TM_WORD || !tm_is_gapped_stream(move)) return false;
+  if (2 * move->unit < TM_WORD || !tm_is_gapped_stream(move, 0)) return false;
   int order[TM_AXIS_ROOM];
   tm_source_order(move, order);
   return *order == 0;

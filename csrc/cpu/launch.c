@@ -49,7 +49,8 @@ static void plan_fetching(const tm_context *context, tm_cpu_job *job, const tm_m
   const bool descending = job->runs && job->runs->waits.descending;
   job->unfetched = is_cached(context, move, descending ? CACHED_BYTES / 8 : CACHED_BYTES);
   /* The hardware is a tenth faster on its own there. */
-  job->unfetched |= job->runs && job->runs->order == TM_COPY && tm_is_gapped_stream(move);
+  job->unfetched |= job->runs && job->runs->order == TM_COPY && job->runs->pieces == 1 &&
+                    tm_is_gapped_stream(move, job->runs->axes);
   job->window = job->unfetched ? 0 : tm_source_window(move);
   if (job->window && descending) job->window += job->runs->chunk;
 }

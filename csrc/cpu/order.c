@@ -47,11 +47,14 @@ int64_t tm_source_window(const tm_move *move) {
   return sparse || window > MAX_WINDOW ? 0 : window;
 }
 
-bool tm_is_gapped_stream(const tm_move *move) {
+bool tm_is_gapped_stream(const tm_move *move, int row_axes) {
+  const tm_axis *axis = &move->axis[row_axes];
   tm_part steps[TM_AXIS_ROOM];
-  return move->axes > 0 && !move->axis->stride[TM_TABLE] && !move->axis->stride[TM_CHANNEL] &&
-         tm_list_steps(move, move->axis, steps) == 1 && steps->stride > move->unit &&
-         steps->stride < CACHE_LINE && steps->size * steps->stride >= LONG_PIECE;
+  if (row_axes == move->axes || axis->stride[TM_TABLE] || axis->stride[TM_CHANNEL] ||
+      tm_list_steps(move, axis, steps) != 1)
+    return false;
+  const int64_t gap = steps->stride - tm_volume(move, row_axes) * move->unit;
+  return gap > 0 && gap < CACHE_LINE && steps->size * steps->stride >= LONG_PIECE;
 }
 
 int tm_order_axes(tm_move *move, tm_axis_set first, int64_t piece) {

@@ -15,9 +15,8 @@ TM_INLINE bool tm_has_axis(tm_axis_set set, int axis) { return set >> axis & 1; 
  * it has no such window that fits a cache. */
 int64_t tm_source_window(const tm_move *move);
 
-/* Whether the innermost axis reads a long way in one direction, past a short gap after each
- * element. */
-bool tm_is_gapped_stream(const tm_move *move);
+/* Whether the axis outside a row reads a long way in one direction, past a short gap after each. */
+bool tm_is_gapped_stream(const tm_move *move, int row_axes);
 
 /* Puts the axes in `first` first, and returns their number. The others follow the source,
  * but for short ones that interleave in the output, which come after `piece` bytes. */

@@ -78,7 +78,7 @@ TM_INLINE void queue_run(mover *m, errand e, int64_t bytes, bool filled) {
     const int64_t part = PART_BYTES + (-tm_address(e.to) & (CACHE_LINE - 1));
     e.bytes = (int)tm_min(bytes - done, part);
     if (m->job->unfetched) {
-      copy_strided(e.to, e.from, e.by, e.bytes, e.count, false);
+      copy_strided(e.to, e.from, e.by, e.bytes, e.count, e.flags & STREAM);
     } else if (m->scout.window) {
       run_behind_scout(&m->scout, &e);
     } else {
