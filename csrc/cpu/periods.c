@@ -4,14 +4,19 @@ enum {
   LONG_STRETCH = 8, /* rows that are better left as one errand for each piece */
   FEW_STEPS = 4,    /* an axis too short to repay finding a period's runs */
   /* So many small images with edges share one period, which is 1.2 to 2 times as fast, unless their
-   * rows are longer than this. */
+   * rows are longer than this, or more of them are evenly spaced. */
   MANY_STEPS = 48,
   IMAGE_ROW = 512,
+  IMAGE_STRETCH = 16,
   STRAND_BYTES = 1024 /* finding a shorter sample's runs takes up to 8 times as long as its copy */
 };
 
 /* The axis after the short ones from `axis` on, which are all of a small image. Or else 0. */
 static int end_of_image(const tm_move *move, int axis, int64_t most) {
+  tm_part steps[TM_AXIS_ROOM];
+  if (axis < move->axes && tm_list_steps(move, &move->axis[axis], steps) &&
+      steps->size > IMAGE_STRETCH)
+    return 0;
   for (int64_t rows = 1; axis < move->axes && rows <= most; rows *= move->axis[axis++].size)
     if (move->axis[axis].size >= MANY_STEPS) return axis;
   return 0;
@@ -21,7 +26,8 @@ static int end_of_image(const tm_move *move, int axis, int64_t most) {
 static int end_of_period(const tm_cpu_job *job, const tm_move *move, int axis, int64_t most) {
   if (axis + 1 >= move->axes || move->axis[axis].size > most) return axis;
   const int64_t row = tm_volume(move, axis) * move->unit;
-  const bool joined = job->runs->pieces == 1 && job->rows->stride[TM_SOURCE] == row;
+  const bool joined = job->runs->pieces == 1 && job->rows->stride[TM_SOURCE] == row &&
+                      job->rows->stride[TM_OUT] == row;
   /* Elements with gaps are best taken across the lines that follow each other. */
   const tm_axis *a = &move->axis[axis];
   const bool across = row <= TM_WORD && a[1].stride[TM_OUT] == a->size * a->stride[TM_OUT];
