@@ -91,8 +91,7 @@ TM_INLINE vector in_sequence(const vector *words, int j, int count) {
 #endif
 }
 
-/* Moves a register of each strand, from byte `at` on, and fetches the same from `ahead` bytes on.
- */
+/* Moves each strand's register at byte `at`, and fetches the same from `ahead` bytes on. */
 TM_INLINE void weave_step(const loom *l, char *to, const char *from, int64_t ahead, int64_t at,
                           int strands, bool joins, bool stream) {
   const int64_t halves[] = {0, (int64_t)strands * TM_WORD};
