@@ -10,7 +10,8 @@ enum {
   OUTLET_LANES = OUTLET_VECTORS * TWINS,
   OUTLET_BYTES = OUTLET_VECTORS * TM_VECTOR,
   MAX_OUTLETS = 2 * TM_PATTERN_BYTES / OUTLET_BYTES,
-  MAX_WINDOWS = (80 << 10) / OUTLET_BYTES,
+  /* A column is in at most two lanes. Wide outlets have fewer windows, to fit the stack. */
+  MAX_WINDOWS = OUTLET_BYTES == TM_WORD ? 2 * TM_PATTERN_COLS : (80 << 10) / OUTLET_BYTES,
   MAX_LINES = 256,
   MAX_STRETCHES = 256,
   BUFFERED_STRETCH = 3 /* elements; fewer are faster one at a time */
