@@ -159,11 +159,9 @@ tm_status tm_cpu_copy(tm_context *context, tm_move *move, tm_runs *runs) {
 static bool has_small_sheets(const tm_context *context, const tm_move *move,
                              const tm_lines *lines) {
   if (lines->axes >= move->axes) return false;
-  const tm_axis *next = &move->axis[lines->axes];
-  tm_part steps[TM_AXIS_ROOM];
-  tm_list_steps(move, next, steps);
-  return steps->stride != lines->length * lines->stride[TM_SOURCE] &&
-         wants_table(context, move, lines->rows / steps->size, (int64_t)SMALL_SHEET * move->unit);
+  const tm_part steps = tm_even_steps(move, &move->axis[lines->axes]);
+  return steps.stride != lines->length * lines->stride[TM_SOURCE] &&
+         wants_table(context, move, lines->rows / steps.size, (int64_t)SMALL_SHEET * move->unit);
 }
 
 tm_status tm_cpu_combine(tm_context *context, tm_move *move) {

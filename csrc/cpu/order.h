@@ -11,6 +11,13 @@ typedef uint64_t tm_axis_set;
 
 TM_INLINE bool tm_has_axis(tm_axis_set set, int axis) { return set >> axis & 1; }
 
+/* The steps of an axis that are evenly spaced in the source. */
+TM_INLINE tm_part tm_even_steps(const tm_move *move, const tm_axis *axis) {
+  tm_part steps[TM_AXIS_ROOM];
+  tm_list_steps(move, axis, steps);
+  return *steps;
+}
+
 /* The bytes within which the move jumps about, on its way through a source with few gaps; or 0 if
  * it has no such window that fits a cache. */
 int64_t tm_source_window(const tm_move *move);

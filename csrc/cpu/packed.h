@@ -48,7 +48,7 @@ static void plan_packing(packing *p, const tm_cpu_job *job, int64_t first) {
   int64_t filled[TM_PACKED_COLS];
   int64_t *tables[TM_OPERANDS];
   tm_pick_tables(tables, map, TM_PACKED_COLS, at);
-  tm_walk_offsets(map, job->cols, job->matrix->col_coords, first, cols, tables);
+  locate_columns(job, first, cols, tables);
   int64_t length = 0;
   for (int64_t col = 0; col < cols; col++) {
     if (at[TM_SOURCE][col] < 0) {

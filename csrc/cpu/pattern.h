@@ -3,7 +3,7 @@
 #ifndef TM_CPU_PATTERN_H
 #define TM_CPU_PATTERN_H
 
-#include "cpu/copy.h"
+#include "cpu/rows.h"
 
 enum {
   OUTLET_VECTORS = TM_VECTOR == 32 ? 2 : 1, /* with AVX2, whole lines gained a tenth */
@@ -197,7 +197,7 @@ static void build_pattern(pattern *p, const tm_cpu_job *job, int64_t first) {
   p->cols = tm_min(job->matrix->col_block, job->matrix->cols - first);
   p->lines = p->lanes = p->windows = p->stretches = 0;
   p->shortest = INT64_MAX;
-  tm_walk_offsets(job->map, job->cols, job->matrix->col_coords, first, p->cols, tables);
+  locate_columns(job, first, p->cols, tables);
   if (!job->window && !job->unfetched) list_lines(p);
   measure_row(p, tables[TM_FILLER], job->map->unit);
   const bool streams = job->stream && !job->matrix->in_place;

@@ -11,18 +11,11 @@ enum {
   STRAND_BYTES = 1024 /* finding a shorter sample's runs takes up to 8 times as long as its copy */
 };
 
-/* How many steps of an axis are evenly spaced in the source. */
-static int64_t even_steps(const tm_move *move, int axis) {
-  tm_part steps[TM_AXIS_ROOM];
-  tm_list_steps(move, &move->axis[axis], steps);
-  return steps->size;
-}
-
 /* The axis after the short ones from `axis` on, which are all of a small image. Or else 0. */
 static int end_of_image(const tm_move *move, int axis, int64_t most) {
-  if (axis < move->axes && even_steps(move, axis) > IMAGE_STRETCH) return 0;
+  if (axis < move->axes && tm_even_steps(move, &move->axis[axis]).size > IMAGE_STRETCH) return 0;
   for (int64_t rows = 1; axis < move->axes && rows <= most; rows *= move->axis[axis++].size)
-    if (even_steps(move, axis) >= MANY_STEPS) return axis;
+    if (tm_even_steps(move, &move->axis[axis]).size >= MANY_STEPS) return axis;
   return 0;
 }
 

@@ -1,10 +1,15 @@
-/* Locates the rows of a matrix, a batch at a time. */
+/* Locates the columns of a matrix, and its rows a batch at a time. */
 #ifndef TM_CPU_ROWS_H
 #define TM_CPU_ROWS_H
 
 #include "cpu/copy.h"
 
 enum { ROW_BATCH = 128 };
+
+TM_INLINE void locate_columns(const tm_cpu_job *job, int64_t first, int64_t count,
+                              int64_t *const *tables) {
+  tm_walk_offsets(job->map, job->cols, job->matrix->col_coords, first, count, tables);
+}
 
 /* Each operand's offsets of `count` rows, followed by those of `ahead` more to fetch meanwhile. */
 typedef struct {

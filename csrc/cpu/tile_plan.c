@@ -38,10 +38,9 @@ static bool suits_tiles(const tm_move *move, const tm_axis *down, int64_t reach,
   if (tm_volume(move, move->axes) < FEW_ELEMENTS &&
       tm_min(reach / unit, side) * tm_min(width, side) >= PARTIAL_SQUARE)
     return true;
-  tm_part steps[TM_AXIS_ROOM];
-  tm_list_steps(move, down, steps);
-  if (!tm_source_stride(move, move->axis)) return false;          /* columns repeat one element */
-  if (steps->stride > tm_source_stride(move, down)) return false; /* neighbours are rows apart */
+  const tm_part steps = tm_even_steps(move, down);
+  if (!tm_source_stride(move, move->axis)) return false;         /* columns repeat one element */
+  if (steps.stride > tm_source_stride(move, down)) return false; /* neighbours are rows apart */
   if (width * unit < TM_WORD) return false;
   if (move->arithmetic) return reach >= TM_WORD;
   const int64_t height = reach / unit;

@@ -2,7 +2,7 @@
 #ifndef TM_CPU_TILING_H
 #define TM_CPU_TILING_H
 
-#include "cpu/copy.h"
+#include "cpu/rows.h"
 
 /* Rows that are contiguous in the source, up to a cache line of them, or that are all filled. */
 typedef struct {
@@ -98,7 +98,7 @@ static void locate_tile(tile *t, const tm_cpu_job *job, int64_t item, int unit) 
   if (first_row != t->first_row) locate_rows(t, job, first_row, unit);
   if (first_col != t->first_col) {
     int64_t *tables[TM_OPERANDS] = {[TM_SOURCE] = t->col_source};
-    tm_walk_offsets(map, job->cols, job->matrix->col_coords, first_col, t->cols, tables);
+    locate_columns(job, first_col, t->cols, tables);
     t->farthest_col = farthest(t->col_source, t->cols);
     t->first_col = first_col;
   }

@@ -17,12 +17,6 @@ typedef struct {
   fill_block fill;
 } loom;
 
-static void locate_columns(const tm_cpu_job *job, tm_range cols, int64_t *out, int64_t *source) {
-  int64_t *tables[TM_OPERANDS] = {out, source};
-  tm_walk_offsets(job->map, job->cols, job->matrix->col_coords, cols.begin, cols.end - cols.begin,
-                  tables);
-}
-
 static void set_picks(loom *l, const tm_weaving *plan, int unit) {
   const int strands = plan->strands;
   l->narrow = unit * strands <= TM_WORD;
@@ -46,14 +40,15 @@ static void set_up_loom(loom *l, const tm_cpu_job *job) {
   const tm_weaving *plan = job->weaving;
   const tm_range body = plan->body;
   int64_t woven[TM_MAX_STRANDS];
-  locate_columns(job, (tm_range){body.begin, body.begin + plan->strands},
-                 plan->joins ? woven : l->strand, plan->joins ? l->strand : woven);
+  int64_t *starts[TM_OPERANDS] = {plan->joins ? woven : l->strand, plan->joins ? l->strand : woven};
+  locate_columns(job, body.begin, plan->strands, starts);
   l->woven = *woven;
   l->bytes = (body.end - body.begin) / plan->strands * job->map->unit;
   l->fringe = job->matrix->cols - (body.end - body.begin);
-  locate_columns(job, (tm_range){0, body.begin}, l->fringe_at[TM_OUT], l->fringe_at[TM_SOURCE]);
-  locate_columns(job, (tm_range){body.end, job->matrix->cols}, l->fringe_at[TM_OUT] + body.begin,
-                 l->fringe_at[TM_SOURCE] + body.begin);
+  int64_t *before[TM_OPERANDS] = {l->fringe_at[TM_OUT], l->fringe_at[TM_SOURCE]};
+  int64_t *after[TM_OPERANDS] = {before[TM_OUT] + body.begin, before[TM_SOURCE] + body.begin};
+  locate_columns(job, 0, body.begin, before);
+  locate_columns(job, body.end, job->matrix->cols - body.end, after);
   set_picks(l, plan, job->map->unit);
   make_fill(&l->fill, job->map);
 }
