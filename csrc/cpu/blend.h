@@ -86,8 +86,7 @@ TM_INLINE void blend_vectors(tm_dtype dtype, const tm_job *job, blend *b, int64_
                  {b->fetch[0], b->fetch[1]}};
   const bool stream = b->stream;
   const float_bits all = ~(float_bits){0};
-  float_bits fresh;
-  for (int lane = 0; lane < LANES; lane++) fresh[lane] = -(lane >= (int)(-length & (LANES - 1)));
+  const float_bits fresh = unseen_lanes(length);
   for (int64_t row = 1;; row++) {
     if (part) {
       blend_step(&r, 0, 1, part, all, false);

@@ -162,6 +162,20 @@ TM_INLINE floats load_floats(const char *from, tm_dtype dtype) {
 #endif
 }
 
+/* The lanes of a line's last vector that do not overlap the whole vectors before it. */
+TM_INLINE float_bits unseen_lanes(int64_t length) {
+  float_bits lanes;
+  for (int lane = 0; lane < LANES; lane++) lanes[lane] = -(lane >= (int)(-length & (LANES - 1)));
+  return lanes;
+}
+
+TM_INLINE float sum_lanes(floats value) {
+  typedef float quad __attribute__((vector_size(TM_WORD)));
+  quad sum = (quad)word_of((vector)value, 0);
+  for (int i = 1; i < TM_VECTOR / TM_WORD; i++) sum += (quad)word_of((vector)value, i);
+  return sum[0] + sum[2] + (sum[1] + sum[3]);
+}
+
 /* Wrong for NaN. */
 TM_INLINE float_bits round_bfloats(floats value) {
   const float_bits bits = (float_bits)value;
