@@ -285,7 +285,10 @@ def test_unaligned_ends_of_the_storage(dtype, device):
 @pytest.mark.parametrize("dtype", [BF16, torch.float32, torch.float64])
 @pytest.mark.parametrize(
     ("groups", "width", "rest"),
-    [(2, 2, 0), (4, 4, 48), (3, 7, 1), (9, 5, 0), (2, 8, 16), (4, 75, 3), (17, 2, 1)],
+    [
+        *[(2, 2, 0), (4, 4, 48), (3, 7, 1), (9, 5, 0), (2, 8, 16), (4, 75, 3), (17, 2, 1)],
+        *[(4, 1, 13), (2, 1, 1), (8, 3, 0), (1, 5, 14), (3, 15, 0)],
+    ],
 )
 def test_innermost_groups_interlace(groups, width, rest, dtype, device):
     total = groups * width + rest
@@ -294,8 +297,12 @@ def test_innermost_groups_interlace(groups, width, rest, dtype, device):
     case = call.temporal_interlace(
         x, floats(3, groups), floats(3, 5, groups), channels=groups * width
     )
-    check(case, device, [{}, {"chunk_bytes": 64}])
+    each_isa = [{"isa": isa} for isa in instruction_sets(device)]
+    check(case, device, [*each_isa, {"chunk_bytes": 64}])
     assert_same_gradients(case, device)
+    for tuning in each_isa:
+        with _tuning.tuned(**tuning):
+            assert_same_gradients(case, device, x.make())
 
 
 @pytest.mark.kernels

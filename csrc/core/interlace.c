@@ -27,6 +27,14 @@ int64_t tm_slot_channels(const tm_context *context, const tm_tensor *const *tens
   return bits % TM_WORD == 0 ? TM_BUNDLE : pixels >= TM_BUNDLE;
 }
 
+int64_t tm_pixel_channels(const tm_context *context, const tm_tensor *const *tensors,
+                          int64_t groups, int64_t width) {
+  const int64_t channels = tensors[TM_OUT]->shape[2];
+  bool suits = context->device == TM_CPU && groups <= TM_PIXEL_GROUPS && width < channels;
+  for (int i = 0; i <= TM_SAVED && tensors[i]; i++) suits &= tensors[i]->strides[2] == 1;
+  return suits ? channels : 0;
+}
+
 /* Shapes a block, and returns the bundles of its piece. */
 static int64_t plan_blocks(const tm_context *context, tm_taps *taps, int64_t bundles) {
   const bool tuned = context->tuning.chunk_bytes > 0;
@@ -61,10 +69,13 @@ tm_status tm_run_interlace(tm_context *context, tm_move *move, tm_taps *taps, bo
   for (int i = TM_OUT; i <= TM_SAVED; i++)
     bits |= taps->stride[i][0] | taps->stride[i][1] | taps->slot_stride[i];
   tm_plan_lines(&taps->lines, move, bits);
+  if (taps->pixel && taps->lines.stride[TM_OUT] != move->unit) /* a group is one channel */
+    tm_plan_line_parts(&taps->lines, move, 0, 1, 1);
   const bool gpu = context->device == TM_CUDA;
   const int64_t bundles = taps->lines.rows * taps->lines.bundles.size;
   taps->parts = 1;
   taps->piece = gpu ? plan_blocks(context, taps, bundles) : cpu_piece(context);
+  if (taps->pixel) taps->piece = tm_round_up(taps->piece, taps->lines.bundles.size);
   const int64_t frames = empty ? 0 : taps->clips * taps->groups.size * taps->frames.size;
   if (taps->backward && frames > 0) {
     const int64_t most = tm_max(1, MAX_JOBS / frames / taps->parts);

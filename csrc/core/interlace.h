@@ -23,7 +23,7 @@ typedef struct {
   int64_t stride[3];
 } tm_cube;
 
-enum { TM_TAP_THREADS = 256 };
+enum { TM_TAP_THREADS = 256, TM_PIXEL_GROUPS = 8 };
 
 typedef struct {
   int64_t clips;
@@ -41,6 +41,10 @@ typedef struct {
   int spell; /* frames */
   int turns; /* threads that share a slot */
   int parts; /* tiles that have products of their own for each group */
+
+  /* Unless it is 0, a CPU thread takes whole pixels of so many channels, the ungrouped ones too. A
+   * line is then one group of a pixel. */
+  int64_t pixel;
 
   tm_lines lines;
   tm_cube offset, weight, offset_grad, weight_grad;
@@ -148,6 +152,10 @@ TM_INLINE double tm_finish_frame(const tm_taps *taps, const tm_split *split, int
 /* The channels in a slot of these tensors, which end at the first NULL; or 0 if it is a group. */
 int64_t tm_slot_channels(const tm_context *context, const tm_tensor *const *tensors, int64_t groups,
                          int64_t width);
+
+/* The taps' `pixel` for the same. */
+int64_t tm_pixel_channels(const tm_context *context, const tm_tensor *const *tensors,
+                          int64_t groups, int64_t width);
 
 /* Plans and launches. The caller has set the taps' sizes, strides and cubes, and `move` covers one
  * slot of one frame unless the tensors are empty. */

@@ -24,15 +24,30 @@ static void blend_scalars(const tm_map *map, const tm_job *job, blend *b, const 
   }
 }
 
-/* Loads `count` vectors, or the first `part` bytes of one unless that is 0. */
-TM_INLINE void load_tap(floats *values, int count, const term *t, int64_t at, int64_t part) {
-  if (!t->at) {
-    for (int v = 0; v < count; v++) values[v] = (floats){0};
-  } else if (part) {
-    const vector bytes = load_masked(t->at, first_bytes(part));
-    *values = load_floats((const char *)&bytes, t->dtype);
-  } else {
+/* What each lane's taps are multiplied by, and the sums of their products with the saved input. */
+typedef struct {
+  floats factor[2], gain, sum[2];
+} mixer;
+
+TM_INLINE void mix_taps(floats *values, int count, const mixer *m, floats (*tap)[UNROLL]) {
+  for (int v = 0; v < count; v++)
+    values[v] = m->gain * (m->factor[0] * tap[0][v] + m->factor[1] * tap[1][v]);
+}
+
+TM_INLINE void add_products(mixer *m, floats (*tap)[UNROLL], const floats *saved, int count,
+                            float_bits counted) {
+  for (int k = 0; k < 2; k++) {
+    floats products = tap[k][0] * saved[0];
+    for (int v = 1; v < count; v++) products += tap[k][v] * saved[v];
+    m->sum[k] += (floats)((float_bits)products & counted);
+  }
+}
+
+TM_INLINE void load_tap(floats *values, int count, const term *t, int64_t at) {
+  if (t->at) {
     load_vectors(values, count, t, at, t->dtype, false);
+  } else {
+    for (int v = 0; v < count; v++) values[v] = (floats){0};
   }
 }
 
@@ -40,14 +55,12 @@ TM_INLINE void load_tap(floats *values, int count, const term *t, int64_t at, in
 typedef struct {
   term tap[2], saved;
   char *out;
-  float factor[2], gain;
-  floats sum[2];
+  mixer mixer;
   int64_t fetch[2];
 } frame_row;
 
 /* Blends `count` vectors from element `at` on. Only the lanes in `counted` add to the sums. */
-TM_INLINE void blend_step(frame_row *r, int64_t at, int count, int64_t part, float_bits counted,
-                          bool stream) {
+TM_INLINE void blend_step(frame_row *r, int64_t at, int count, float_bits counted, bool stream) {
   const tm_dtype dtype = r->saved.dtype;
   floats tap[2][UNROLL];
   floats values[UNROLL];
@@ -56,47 +69,35 @@ TM_INLINE void blend_step(frame_row *r, int64_t at, int count, int64_t part, flo
     prefetch(NULL, r->fetch[0] + at * size + i);
     if (r->saved.at) prefetch(NULL, r->fetch[1] + at * size + i);
   }
-  load_tap(tap[0], count, &r->tap[0], at, part);
-  load_tap(tap[1], count, &r->tap[1], at, part);
-  for (int v = 0; v < count; v++)
-    values[v] = r->gain * (r->factor[0] * tap[0][v] + r->factor[1] * tap[1][v]);
-  vector bytes = {0};
-  store_values(part ? (char *)&bytes : r->out, dtype, values, count, at, !part && stream);
-  if (part) store_masked(r->out, bytes, first_bytes(part));
+  load_tap(tap[0], count, &r->tap[0], at);
+  load_tap(tap[1], count, &r->tap[1], at);
+  mix_taps(values, count, &r->mixer, tap);
+  store_values(r->out, dtype, values, count, at, stream);
   if (!r->saved.at) return;
-  load_tap(values, count, &r->saved, at, part);
-  for (int k = 0; k < 2; k++) {
-    floats products = tap[k][0] * values[0];
-    for (int v = 1; v < count; v++) products += tap[k][v] * values[v];
-    r->sum[k] += (floats)((float_bits)products & counted);
-  }
+  load_tap(values, count, &r->saved, at);
+  add_products(&r->mixer, tap, values, count, counted);
 }
 
-/* Blends `rows` contiguous lines, which are shorter than a vector if and only if `part` has their
- * bytes. The last vector of a line overlaps its neighbour, so only its new lanes count in the sums.
- */
+/* Blends `rows` contiguous lines of at least a vector. The last vector of a line overlaps its
+ * neighbour, so only its new lanes count in the sums. */
 TM_INLINE void blend_vectors(tm_dtype dtype, const tm_job *job, blend *b, int64_t length,
-                             int64_t rows, const int64_t *row_stride, int64_t part) {
+                             int64_t rows, const int64_t *row_stride) {
   frame_row r = {{make_term(b->tap[0], dtype, 1, 0), make_term(b->tap[1], dtype, 1, 0)},
                  make_term(b->saved, dtype, 1, 0),
                  b->out,
-                 {(float)job->factor[0], (float)job->factor[1]},
-                 (float)job->gain,
-                 {b->vector_sum[0], b->vector_sum[1]},
+                 {{splat((float)job->factor[0]), splat((float)job->factor[1])},
+                  splat((float)job->gain),
+                  {b->vector_sum[0], b->vector_sum[1]}},
                  {b->fetch[0], b->fetch[1]}};
   const bool stream = b->stream;
   const float_bits all = ~(float_bits){0};
   const float_bits fresh = unseen_lanes(length);
   for (int64_t row = 1;; row++) {
-    if (part) {
-      blend_step(&r, 0, 1, part, all, false);
-    } else {
-      int64_t at = 0;
-      for (; at + (int64_t)UNROLL * LANES <= length; at += (int64_t)UNROLL * LANES)
-        blend_step(&r, at, UNROLL, 0, all, stream);
-      for (; at + LANES <= length; at += LANES) blend_step(&r, at, 1, 0, all, stream);
-      if (at < length) blend_step(&r, length - LANES, 1, 0, fresh, false);
-    }
+    int64_t at = 0;
+    for (; at + (int64_t)UNROLL * LANES <= length; at += (int64_t)UNROLL * LANES)
+      blend_step(&r, at, UNROLL, all, stream);
+    for (; at + LANES <= length; at += LANES) blend_step(&r, at, 1, all, stream);
+    if (at < length) blend_step(&r, length - LANES, 1, fresh, false);
     if (row == rows) break;
     r.out += row_stride[TM_OUT];
     for (int k = 0; k < 2; k++)
@@ -104,24 +105,15 @@ TM_INLINE void blend_vectors(tm_dtype dtype, const tm_job *job, blend *b, int64_
     for (int k = 0; k < 2; k++) r.fetch[k] += b->fetch_stride[k];
     if (r.saved.at) r.saved.at += row_stride[TM_SAVED];
   }
-  for (int k = 0; k < 2; k++) b->vector_sum[k] = r.sum[k];
-}
-
-TM_INLINE void blend_typed(tm_dtype dtype, const tm_job *job, blend *b, int64_t length,
-                           int64_t rows, const int64_t *row_stride) {
-  if (HAS_MASKS && length > 0 && length < LANES) {
-    blend_vectors(dtype, job, b, length, rows, row_stride, length * tm_dtype_size(dtype));
-  } else {
-    blend_vectors(dtype, job, b, length, rows, row_stride, 0);
-  }
+  for (int k = 0; k < 2; k++) b->vector_sum[k] = r.mixer.sum[k];
 }
 
 static void blend_lines(const tm_map *map, const tm_job *job, blend *b, int64_t length,
                         int64_t rows, const int64_t *row_stride) {
   const tm_dtype dtype = map->dtype[TM_OUT];
-  if (dtype == TM_FLOAT32) blend_typed(TM_FLOAT32, job, b, length, rows, row_stride);
-  if (dtype == TM_BFLOAT16) blend_typed(TM_BFLOAT16, job, b, length, rows, row_stride);
-  if (dtype == TM_FLOAT16) blend_typed(TM_FLOAT16, job, b, length, rows, row_stride);
+  if (dtype == TM_FLOAT32) blend_vectors(TM_FLOAT32, job, b, length, rows, row_stride);
+  if (dtype == TM_BFLOAT16) blend_vectors(TM_BFLOAT16, job, b, length, rows, row_stride);
+  if (dtype == TM_FLOAT16) blend_vectors(TM_FLOAT16, job, b, length, rows, row_stride);
 }
 
 /* Points `b` at element `first` of a row of the sheet. */
@@ -157,14 +149,12 @@ static void blend_staged(const tm_map *map, const tm_job *job, blend *b, const s
 static void blend_sheet(const tm_map *map, const tm_job *job, blend *b, const sheet *s) {
   const bool contiguous = s->stride[TM_OUT] == map->unit && s->stride[TM_SOURCE] == map->unit &&
                           (!s->first.at[TM_SAVED] || s->stride[TM_SAVED] == map->unit);
-  /* Masked stores that overlap each other were a third as fast as staging. */
-  const int64_t shortest = !HAS_MASKS ? LANES : s->rows > 1 ? LANES / 2 : 1;
   if (map->dtype[TM_OUT] == TM_FLOAT64) {
     for (int64_t row = 0; row < s->rows; row++) {
       aim(b, job, s, row, 0);
       blend_scalars(map, job, b, s->stride, s->length);
     }
-  } else if (contiguous && s->length >= shortest) {
+  } else if (contiguous && s->length >= LANES) {
     aim(b, job, s, 0, 0);
     const int64_t bits = tm_address(b->out) | s->length * map->unit | s->row_stride[TM_OUT];
     b->stream = s->stream && LANES * map->unit >= TM_WORD && bits % CACHE_LINE == 0;

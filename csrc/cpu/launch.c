@@ -139,9 +139,11 @@ void tm_cpu_interlace(tm_context *context, const tm_move *move, const tm_map *ma
   tm_walk rows;
   tm_walk_init(&rows, move, taps->lines.axes);
   job.rows = &rows;
-  spread(context, tm_cpu_kernels_for(context)->interlace, &job,
-         taps->jobs ? taps->jobs / taps->frames.size : 0,
-         taps->jobs / taps->pieces.size * tm_out_bytes(move));
+  const int64_t parts = !taps->jobs ? 0 : taps->clips * (taps->pixel ? 1 : taps->groups.size);
+  const int64_t bytes =
+      taps->pixel ? taps->lines.rows * taps->pixel * move->unit : tm_out_bytes(move);
+  spread(context, tm_cpu_kernels_for(context)->interlace, &job, parts * taps->pieces.size,
+         parts * taps->frames.size * bytes);
   for (int64_t pair = 0; taps->backward && pair < taps->clips * taps->groups.size; pair++) {
     const int64_t n = pair / taps->groups.size;
     const int64_t g = pair % taps->groups.size;

@@ -59,7 +59,7 @@ TM_INLINE void load_vectors(floats *values, int count, const term *t, int64_t fi
 
 TM_INLINE void load_term(floats *values, int count, const term *t, int64_t first, bool fetch) {
   if (!t->varies) {
-    for (int v = 0; v < count; v++) values[v] = t->constant - (floats){0};
+    for (int v = 0; v < count; v++) values[v] = splat(t->constant);
   } else if (t->dtype == TM_FLOAT32) {
     load_vectors(values, count, t, first, TM_FLOAT32, fetch);
   } else if (t->dtype == TM_BFLOAT16) {

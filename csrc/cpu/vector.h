@@ -162,12 +162,18 @@ TM_INLINE floats load_floats(const char *from, tm_dtype dtype) {
 #endif
 }
 
-/* The lanes of a line's last vector that do not overlap the whole vectors before it. */
-TM_INLINE float_bits unseen_lanes(int64_t length) {
-  float_bits lanes;
-  for (int lane = 0; lane < LANES; lane++) lanes[lane] = -(lane >= (int)(-length & (LANES - 1)));
-  return lanes;
+TM_INLINE floats splat(float value) { return value - (floats){0}; }
+
+/* A mask. `first` may lie outside the vector, by less than 2^31. */
+TM_INLINE float_bits lanes_from(int64_t first) {
+  typedef int32_t numbers __attribute__((vector_size(TM_VECTOR)));
+  numbers lanes;
+  for (int lane = 0; lane < LANES; lane++) lanes[lane] = lane;
+  return (float_bits)(lanes >= (int32_t)first);
 }
+
+/* The lanes of a line's last vector that do not overlap the whole vectors before it. */
+TM_INLINE float_bits unseen_lanes(int64_t length) { return lanes_from(-length & (LANES - 1)); }
 
 TM_INLINE float sum_lanes(floats value) {
   typedef float quad __attribute__((vector_size(TM_WORD)));

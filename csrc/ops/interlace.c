@@ -1,5 +1,5 @@
 /* temporal_interlace: the grouped channels take the two-tap kernel, and the rest a plain
- * move unless the kernel has slots for them. */
+ * move unless the kernel has slots or whole pixels for them. */
 #include <limits.h>
 
 #include "core/launch.h"
@@ -51,9 +51,10 @@ static tm_status run(tm_context *context, const tm_tensor *const *tensors,
   const int64_t width = channels / groups;
   const int64_t wanted = empty ? 0 : tm_slot_channels(context, tensors, groups, width);
   const int64_t slot = wanted ? wanted : width;
-  const int64_t covered = wanted ? out->shape[2] : channels;
+  taps->pixel = empty ? 0 : tm_pixel_channels(context, tensors, groups, width);
+  const int64_t covered = wanted || taps->pixel ? out->shape[2] : channels;
   taps->slotted = wanted;
-  taps->slots = covered / slot;
+  taps->slots = wanted ? covered / slot : groups;
   taps->width = tm_make_divider(width / slot);
   taps->offset = cube_of(interlace->offset);
   taps->weight = cube_of(interlace->weight);
