@@ -76,7 +76,7 @@ def test_blocks_streamed_to_aligned_planes(block, dtype):
 def assert_woven(case):
     for isa in instruction_sets("cpu"):
         ran = check(case, "cpu", [{"isa": isa, "chunk_bytes": 4096}])
-        assert ("weave" in ran) == (isa == "avx2" or platform.machine() == "aarch64"), isa
+        assert ("weave" in ran) == (isa != "baseline" or platform.machine() == "aarch64"), isa
 
 
 @pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)

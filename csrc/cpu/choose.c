@@ -62,7 +62,7 @@ static bool try_slabs(tm_context *context, tm_move *move, tm_slab_kind kind, tm_
 static bool try_weaving(tm_context *context, tm_move *move) {
   tm_matrix matrix;
   tm_weaving weaving;
-  if (context->tuning.kernel || !tm_cpu_kernels_for(context)->weave ||
+  if (context->tuning.kernel || !tm_cpu_kernels_up_to(context, TM_ISA_AVX2)->weave ||
       !tm_plan_weaving(&weaving, &matrix, move))
     return false;
   tm_cpu_matrix(context, move, (tm_cpu_job){.matrix = &matrix, .weaving = &weaving},

@@ -10,7 +10,7 @@
 #include "cpu/sums.h"
 #include "cpu/tiles.h"
 
-/* SSE2 has no shuffle of bytes. That of AVX-512 spans a register, which suits slabs. */
+/* SSE2 has no shuffle of bytes. AVX-512 takes the weave of AVX2. */
 #if TM_VECTOR == 32 || defined(__aarch64__)
 #include "cpu/weave.h"
 #else

@@ -7,9 +7,11 @@ enum {
   CACHED_BYTES = 1 << 20, /* fetching ahead made a smaller move up to 1.5 times as slow */
   /* While the output fits the last cache, plain stores are up to 30 points faster, and leave it
    * there for its reader. The scattered lines of tiles and deals gain 20 points from streaming
-   * sooner. */
+   * sooner, and so do the bands of slabs. */
   STREAM_BYTES = 24 << 20,
-  SCATTERED_STREAM_BYTES = 8 << 20
+  BANDED_STREAM_BYTES = 12 << 20,
+  SCATTERED_STREAM_BYTES = 8 << 20,
+  WIDEST_LANES = 16 /* floats in a register of AVX-512 */
 };
 
 tm_isa tm_best_isa(void) {
@@ -27,8 +29,8 @@ tm_isa tm_cpu_isa(const tm_context *context) {
   return (tm_isa)tm_min(most, tm_best_isa());
 }
 
-const tm_cpu_kernels *tm_cpu_kernels_for(const tm_context *context) {
-  switch (tm_cpu_isa(context)) {
+const tm_cpu_kernels *tm_cpu_kernels_up_to(const tm_context *context, tm_isa most) {
+  switch (tm_min(tm_cpu_isa(context), most)) {
 #ifdef __x86_64__
   case TM_ISA_AVX512:
     return &tm_avx512_kernels;
@@ -38,6 +40,10 @@ const tm_cpu_kernels *tm_cpu_kernels_for(const tm_context *context) {
   default:
     return &tm_baseline_kernels;
   }
+}
+
+static const tm_cpu_kernels *kernels_for(const tm_context *context) {
+  return tm_cpu_kernels_up_to(context, TM_ISA_AVX512);
 }
 
 static bool is_cached(const tm_context *context, const tm_move *move, int64_t limit) {
@@ -58,8 +64,11 @@ static void plan_fetching(const tm_context *context, tm_cpu_job *job, const tm_m
 static void spread(const tm_context *context, tm_task task, tm_cpu_job *job, int64_t items,
                    int64_t bytes) {
   const bool tuned = context->tuning.chunk_bytes > 0; /* small tensors then act as huge ones */
-  const bool scattered = task == tm_cpu_kernels_for(context)->tiles || job->dealing;
-  job->stream = tuned || bytes >= (scattered ? SCATTERED_STREAM_BYTES : STREAM_BYTES);
+  const bool scattered = task == kernels_for(context)->tiles || job->dealing;
+  const bool banded = task == kernels_for(context)->slabs;
+  job->stream = tuned || bytes >= (scattered ? SCATTERED_STREAM_BYTES
+                                   : banded  ? BANDED_STREAM_BYTES
+                                             : STREAM_BYTES);
   if (context->parallel_for && items > 1 && (tuned || bytes >= TM_PARALLEL_BYTES)) {
     context->parallel_for(context->user, items, task, job);
   } else {
@@ -72,14 +81,14 @@ void tm_cpu_run_items(tm_context *context, const tm_move *move, tm_cpu_job job, 
   tm_walk rows[2];
   tm_walk_rows(&job, rows, move);
   plan_fetching(context, &job, move);
-  const tm_cpu_kernels *kernels = tm_cpu_kernels_for(context);
+  const tm_cpu_kernels *kernels = kernels_for(context);
   spread(context, runs->order == TM_SLIDE ? kernels->slide : kernels->runs, &job, items,
          tm_out_bytes(move));
 }
 
 void tm_cpu_loops(tm_context *context, const tm_move *move, int first) {
   context->kernels |= TM_KERNEL_LOOPS;
-  tm_cpu_kernels_for(context)->loops(move, first);
+  kernels_for(context)->loops(move, first);
 }
 
 void tm_cpu_deal(tm_context *context, const tm_move *move, const tm_dealing *dealing) {
@@ -88,8 +97,8 @@ void tm_cpu_deal(tm_context *context, const tm_move *move, const tm_dealing *dea
   tm_cpu_job job = {
       .map = &map, .dealing = dealing, .unfetched = is_cached(context, move, CACHED_BYTES)};
   context->kernels |= TM_KERNEL_DEAL;
-  spread(context, tm_cpu_kernels_for(context)->deal, &job,
-         tm_volume(move, move->axes) / dealing->pixel, tm_out_bytes(move));
+  spread(context, kernels_for(context)->deal, &job, tm_volume(move, move->axes) / dealing->pixel,
+         tm_out_bytes(move));
 }
 
 void tm_cpu_lines(tm_context *context, const tm_move *move, const tm_lines *lines) {
@@ -103,7 +112,7 @@ void tm_cpu_lines(tm_context *context, const tm_move *move, const tm_lines *line
   tm_walk_images(&job, &images, move);
   plan_fetching(context, &job, move);
   context->kernels |= TM_KERNEL_RUNS;
-  spread(context, tm_cpu_kernels_for(context)->lines, &job,
+  spread(context, kernels_for(context)->lines, &job,
          tm_ceil_div(lines->rows * lines->length, job.batch), tm_out_bytes(move));
 }
 
@@ -122,9 +131,9 @@ void tm_cpu_matrix(tm_context *context, const tm_move *move, tm_cpu_job job, tm_
   job.cols = cols;
   plan_fetching(context, &job, move);
   if (matrix->col_block < matrix->cols) job.window = 0; /* each block of columns takes a pass */
-  const tm_cpu_kernels *kernels = tm_cpu_kernels_for(context);
+  const tm_cpu_kernels *kernels = kernels_for(context);
   context->kernels |= kernel;
-  const tm_task task = kernel == TM_KERNEL_WEAVE   ? kernels->weave
+  const tm_task task = kernel == TM_KERNEL_WEAVE ? tm_cpu_kernels_up_to(context, TM_ISA_AVX2)->weave
                        : kernel == TM_KERNEL_SLABS ? kernels->slabs
                                                    : kernels->tiles;
   spread(context, task, &job,
@@ -142,8 +151,9 @@ void tm_cpu_interlace(tm_context *context, const tm_move *move, const tm_map *ma
   const int64_t parts = !taps->jobs ? 0 : taps->clips * (taps->pixel ? 1 : taps->groups.size);
   const int64_t bytes =
       taps->pixel ? taps->lines.rows * taps->pixel * move->unit : tm_out_bytes(move);
-  spread(context, tm_cpu_kernels_for(context)->interlace, &job, parts * taps->pieces.size,
-         parts * taps->frames.size * bytes);
+  const bool narrow = (taps->pixel ? taps->pixel : taps->lines.length) < WIDEST_LANES;
+  spread(context, tm_cpu_kernels_up_to(context, narrow ? TM_ISA_AVX2 : TM_ISA_AVX512)->interlace,
+         &job, parts * taps->pieces.size, parts * taps->frames.size * bytes);
   for (int64_t pair = 0; taps->backward && pair < taps->clips * taps->groups.size; pair++) {
     const int64_t n = pair / taps->groups.size;
     const int64_t g = pair % taps->groups.size;
@@ -168,11 +178,11 @@ void tm_cpu_chains(tm_context *context, const tm_chains *chains) {
     job.strips[t] = (tm_strips){width, in_row, chains->tower[t].shares / row * in_row};
   }
   /* Only rolls that are worth all threads go in chains. */
-  spread(context, tm_cpu_kernels_for(context)->chains, &job,
-         job.strips[0].count + job.strips[1].count, TM_PARALLEL_BYTES);
+  spread(context, kernels_for(context)->chains, &job, job.strips[0].count + job.strips[1].count,
+         TM_PARALLEL_BYTES);
 }
 
 void tm_cpu_sums(tm_context *context, const tm_tensor *out, const tm_tensor *image) {
   tm_cpu_job job = {.sums = out, .image = image};
-  spread(context, tm_cpu_kernels_for(context)->sums, &job, out->shape[0], tm_span(image));
+  spread(context, kernels_for(context)->sums, &job, out->shape[0], tm_span(image));
 }

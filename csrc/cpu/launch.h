@@ -8,7 +8,7 @@ enum { TM_PARALLEL_BYTES = 96 << 10 }; /* output from which waking other threads
 
 /* The instruction set that the call runs on. */
 tm_isa tm_cpu_isa(const tm_context *context);
-const tm_cpu_kernels *tm_cpu_kernels_for(const tm_context *context);
+const tm_cpu_kernels *tm_cpu_kernels_up_to(const tm_context *context, tm_isa most);
 
 TM_INLINE int64_t tm_out_bytes(const tm_move *move) {
   return tm_volume(move, move->axes) * move->unit;
