@@ -10,7 +10,7 @@ import tensormove
 
 pytestmark = needs_cuda
 
-# Shapes and dims whose slabs take one block, a team of blocks, and the sliding kernel.
+# Shapes and dims whose slabs take one block, a team of blocks, and a slide or chains.
 SLABS = [((512, 1024), 1), ((8, 300_007), 1), ((6_000_011,), 0)]
 
 
@@ -104,7 +104,7 @@ def test_in_place_ops_on_several_streams_at_once():
     jobs = [
         (torch.cuda.Stream(), torch.randn(shape, device="cuda"), amount, dim)
         for shape, dim in SLABS
-        for amount in (37, 2 * shape[dim] // 5)
+        for amount in (37, 12_345, 2 * shape[dim] // 5)
     ]
     expected = [x.roll(rounds * amount, dim) for _, x, amount, dim in jobs]
     busy = torch.randn(2048, 2048, device="cuda")

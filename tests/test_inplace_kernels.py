@@ -22,10 +22,10 @@ BF16, U8 = torch.bfloat16, torch.uint8
 @needs_cuda
 @pytest.mark.parametrize("dtype", [U8, BF16])
 @pytest.mark.parametrize("amount", [3, -3, 1000])
-def test_narrow_elements_with_gaps_slide_by_gathering(dtype, amount):
+def test_narrow_elements_with_gaps_go_in_chains(dtype, amount):
     x = guarded(stepped(data(300_007, 34, dtype=dtype)))
     for case in call.roll_(x, amount, 0), call.shift_(x, amount, 0, 7):
-        assert check(case, "cuda") >= {"gather", "slide"}
+        assert check(case, "cuda") == {"chains"}
 
 
 @needs_cuda
@@ -55,7 +55,7 @@ def test_short_rows_roll_along_with_blocks(amount, device):
 
 
 def test_a_row_too_long_to_hold_slides(device):
-    assert "slide" in check(call.roll_(data(2**23 + 5, dtype=torch.int64), 12345), device)
+    assert "slide" in check(call.roll_(data(2**24 + 5, dtype=torch.float32), 12345), device)
 
 
 @pytest.mark.kernels

@@ -82,7 +82,10 @@ FITTING_ON_CUDA = {
     "tiles-in-place": call.roll_(data(800, 334, 65, dtype=U8), (46, -2), (1, 2)),
     "slide-ragged-strips": call.shift_(data(5, 97, 97, 97, dtype=BF16), 4, 1),
     "hold-in-two-rounds": call.roll_(data(200, 44_101, dtype=U8), 39_617, 1),
-    "slide-strided": call.shift_(stepped(data(110_000, 21)), 30, 0),
+    "chains-strided": call.shift_(stepped(data(110_000, 21)), 30, 0),
+    "chains-closed": call.roll_(data(9, 17, 17, 1004), -3, 1),
+    "chains-three-axes": call.roll_(data(2, 97, 97, 97, dtype=torch.int64), (2, -2, 79), (1, 2, 3)),
+    "chains-far": call.roll_(data(3001, 4099), (1234, 1001), (0, 1)),
     "interlace-clips": FITTING["interlace-clips"],
 }
 
@@ -144,6 +147,14 @@ def test_repeats_that_end_inside_a_word(rows, dtype):
     x = data(rows, 3, dtype=dtype)
     for case in call.shift(x, 1, 1, 7), call.roll_(x, 1, 1):
         assert "gather" in check(case, "cuda")
+
+
+@needs_cuda
+@pytest.mark.kernels
+@pytest.mark.parametrize("amounts", [(1, 1), (-2, 3)], ids=str)
+def test_short_rows_roll_along_with_their_segments(amounts):
+    x = guarded(data(1_000_003, 5, dtype=BF16))
+    assert check(call.roll_(x, amounts, (0, 1)), "cuda") == {"gather", "hold"}
 
 
 @needs_cuda

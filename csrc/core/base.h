@@ -33,6 +33,13 @@ TM_INLINE int64_t tm_clamp(int64_t a, int64_t low, int64_t high) {
 TM_INLINE int64_t tm_ceil_div(int64_t a, int64_t b) { return a / b + (a % b > 0); }
 TM_INLINE int64_t tm_round_up(int64_t a, int64_t b) { return tm_ceil_div(a, b) * b; }
 
+/* The exponent of the first power of two from `a` on. */
+TM_INLINE int tm_log2_up(int64_t a) {
+  int exponent = 0;
+  while (INT64_C(1) << exponent < a) exponent++;
+  return exponent;
+}
+
 /* The remainder in [0, period). Most shifts are shorter than the period and skip the division. */
 TM_INLINE int64_t tm_modulo(int64_t a, int64_t period) {
   if (a <= -period || a >= period) a %= period;

@@ -1,11 +1,13 @@
 #include "core/chains.h"
 
+#include <string.h>
+
 #include "core/launch.h"
 
 enum {
-  LINKS = 32,      /* in a share; twice as many gave the same */
-  SAVED_PART = 8,  /* of the view, at most */
-  NARROWEST = 512, /* bytes of chains side by side; at 256, some were a third as fast */
+  LINKS = 32,       /* in a share; twice as many gave the same */
+  SAVED_PART = 8,   /* of the view, at most */
+  GPU_SHORTEST = 4, /* links in a share; with 2, a hold was 1.5 times as fast */
   TUNED_LINKS = 3,
   TUNED_NARROWEST = 2 * TM_WORD
 };
@@ -43,10 +45,23 @@ static bool is_narrow(const base *b, int64_t width) {
   return bytes < b->narrowest;
 }
 
-/* The base starts as the whole view, and each return to it is a roll of the base. One step of
+/* A shift's chains start in the part that is shifted out, and end in the fill. */
+static bool raise_shift(base *b) {
+  while (!b->axis[b->cut].offset) b->cut--;
+  const int64_t size = b->axis[b->cut].size;
+  const int64_t offset = tm_abs(b->axis[b->cut].offset);
+  b->width[0] = size % offset;
+  b->width[1] = offset - b->width[0];
+  b->height[1] = size / offset;
+  b->height[0] = b->height[1] + 1;
+  b->closed = true;
+  return !is_narrow(b, offset);
+}
+
+/* A roll's base starts as the whole view, and each return to it is a roll of the base. One step of
  * Euclid's algorithm stacks the wider tower on the other, until they are tall enough. Where an axis
  * ends as one tower, the next one goes on. */
-static void raise_towers(base *b) {
+static void raise_roll(base *b) {
   int64_t height = 1;
   for (;; b->cut--) {
     const tm_view_axis *axis = &b->axis[b->cut];
@@ -84,13 +99,13 @@ static bool plan_axes(tm_chains *plan, const base *b) {
                         (int32_t)(axis->offset < 0 ? -axis->stride : axis->stride)};
   }
   plan->axes = b->axes;
-  return true;
+  return plan->moved_axes > 0;
 }
 
 /* False if it is too large. A chain that several shares make up is no longer closed. */
 static bool plan_tower(tm_chains *plan, base *b, int t) {
   tm_tower *tower = &plan->tower[t];
-  if (!b->width[t]) return true;
+  if (!b->width[t] || b->height[t] < 1) return true;
   const int64_t length =
       tm_ceil_div(b->height[t], tm_max(1, (b->height[t] + b->links / 2) / b->links));
   int64_t shares = tm_ceil_div(b->height[t], length);
@@ -109,43 +124,66 @@ static bool plan_tower(tm_chains *plan, base *b, int t) {
   return (shares | b->height[t]) <= INT32_MAX;
 }
 
-/* False if they cannot serve, or would be too narrow. */
-static bool plan_chains(const tm_inplace *j, tm_chains *plan, base *b, const tm_view *view) {
-  const bool tuned = j->context->tuning.chunk_bytes > 0;
-  const int64_t bytes = tm_bytes_below(view, view->axes);
-  *b = (base){.narrowest = tuned ? TUNED_NARROWEST : NARROWEST,
-              .links = tm_max(tuned ? TUNED_LINKS : LINKS, bytes / (j->save_limit / 2))};
-  recut(b, view);
-  *plan = (tm_chains){.data = view->data, .unit = (int)b->unit};
-  const bool long_runs = b->axis[0].stride == b->unit && b->axis[0].size * b->unit >= b->narrowest;
-  if (!long_runs || !plan_axes(plan, b)) return false;
-  raise_towers(b);
-  return plan_tower(plan, b, 0) && plan_tower(plan, b, 1);
+static tm_status launch(tm_context *context, const tm_chains *plan) {
+  context->kernels |= TM_KERNEL_CHAINS;
+  if (context->device == TM_CUDA) return TM_ON_CUDA(context, tm_cuda_chains(context, plan));
+  tm_cpu_chains(context, plan);
+  return TM_OK;
 }
 
-tm_status tm_try_chains(tm_inplace *j, const tm_view *view, bool *done, int64_t *excess) {
+/* False if they cannot serve, or would be too narrow. */
+static bool plan_chains(const tm_inplace *j, tm_chains *plan, base *b, const tm_view *view,
+                        tm_breadth least) {
+  const bool tuned = j->context->tuning.chunk_bytes > 0;
+  const bool cpu = j->context->device == TM_CPU;
+  const int64_t bytes = tm_bytes_below(view, view->axes);
+  *b = (base){.narrowest = tuned ? TUNED_NARROWEST : least.strip,
+              .links = tm_max(tuned ? TUNED_LINKS : LINKS, bytes / (j->save_limit / 2))};
+  recut(b, view);
+  tm_move move;
+  tm_view_start_move(&move, view);
+  move.unit = (int)b->unit;
+  *plan = (tm_chains){.data = view->data, .wrap = view->wrap, .unit = move.unit};
+  memcpy(plan->fill, move.fill, sizeof plan->fill);
+  const bool long_runs = b->axis[0].stride == b->unit && b->axis[0].size * b->unit >= b->narrowest;
+  if (b->unit < least.unit || view->twin || j->context->tuning.kernel || (cpu && !long_runs) ||
+      !tm_fills_evenly(&move) || !plan_axes(plan, b))
+    return false;
+  if (view->wrap) {
+    raise_roll(b);
+  } else if (!raise_shift(b)) {
+    return false;
+  }
+  if (!plan_tower(plan, b, 0) || !plan_tower(plan, b, 1)) return false;
+  plan->second_share = (uint32_t)tm_round_up(plan->tower[0].shares, TM_CHAIN_THREADS);
+  return true;
+}
+
+tm_status tm_try_chains(tm_inplace *j, const tm_view *view, tm_breadth least, bool *done,
+                        int64_t *excess) {
   tm_chains plan;
   base b;
-  if (!plan_chains(j, &plan, &b, view)) return TM_OK;
+  if (!plan_chains(j, &plan, &b, view, least)) return TM_OK;
   const int64_t shares = (int64_t)plan.tower[0].shares + plan.tower[1].shares;
   const int64_t saved = b.closed ? 0 : shares * b.unit;
-  if (saved > tm_bytes_below(view, view->axes) / tm_min(SAVED_PART, b.links - 1)) return TM_OK;
+  const int64_t bytes = tm_bytes_below(view, view->axes);
+  if (saved > bytes / tm_min(SAVED_PART, b.links - 1)) return TM_OK;
+  if (j->context->device == TM_CUDA && shares * b.unit > bytes / tm_min(GPU_SHORTEST, b.links - 1))
+    return TM_OK;
   *done = saved <= j->save_limit;
   if (!*done) {
     *excess = saved;
     return TM_OK;
   }
   if (j->rehearsal) {
-    tm_need_saved(j, saved);
+    if (saved) tm_need_saved(j, tm_share_numbers(&plan) * b.unit);
     return TM_OK;
   }
-  j->context->kernels |= TM_KERNEL_CHAINS;
   if (saved) {
     plan.saved = j->saved;
     plan.saving = true;
-    tm_cpu_chains(j->context, &plan);
+    TM_TRY(launch(j->context, &plan));
     plan.saving = false;
   }
-  tm_cpu_chains(j->context, &plan);
-  return TM_OK;
+  return launch(j->context, &plan);
 }

@@ -6,10 +6,11 @@
 #include "core/digits.h"
 
 enum {
-  THREADS = 128,      /* 1 to 3 points faster than 256 */
-  TINY = 1 << 17,     /* up to so many elements, threads take one each */
-  FULL_GPU = 1 << 19, /* elements that repeating must leave */
-  AHEAD = 1 << 20     /* bytes that are fetched; three times as many lost the gain */
+  THREADS = 128,       /* 1 to 3 points faster than 256 */
+  TINY = 1 << 17,      /* up to so many elements, threads take one each */
+  FULL_GPU = 1 << 19,  /* elements that repeating must leave */
+  CHEAP_LOCATING = 31, /* instructions, as for three axes of which one is shifted */
+  AHEAD = 1 << 20      /* bytes that are fetched; three times as many lost the gain */
 };
 
 static bool plan_coord(tm_gather *plan, const tm_move *move, int k) {
@@ -99,13 +100,18 @@ static int locating_cost(const tm_move *move) {
   return 14 + 9 * move->axes / 2 + (4 + move->groups) * move->coords + 13 * move->tables;
 }
 
+/* An element's repeats add up to a word. Half as many are 2 to 7 points faster where a copy's
+ * locating is cheap, or its reads are scattered. */
+static int64_t wanted_repeats(const tm_gather *plan, const tm_move *move, double scatter) {
+  if (!is_narrow(plan)) return TM_WORD / plan->unit;
+  const bool cheap = plan->order == TM_COPY && locating_cost(move) <= CHEAP_LOCATING;
+  return tm_max(TM_WORD / plan->unit / (cheap || scatter >= 2 ? 2 : 1), TM_GATHER_BATCH);
+}
+
 /* Shares the elements out among threads and blocks. `tuned_chunk` counts elements. */
-static void plan_work(tm_gather *plan, tm_digits *digits, double scatter, int64_t slab,
+static void plan_work(tm_gather *plan, tm_digits *digits, int64_t wanted, int64_t slab,
                       int64_t tuned_chunk) {
-  /* An element's repeats add up to a word: 2 to 6 points over half as many, unless scattered. */
-  int64_t wanted = tm_max(TM_WORD / plan->unit / (scatter < 2 ? 1 : 2), TM_GATHER_BATCH);
   if (!tuned_chunk) wanted = tm_min(wanted, plan->count / FULL_GPU);
-  if (plan->order == TM_SLIDE || !is_narrow(plan)) wanted = 1;
   tm_digit *cut = NULL;
   for (; wanted > 1 && plan->repeats == 1; wanted -= TM_GATHER_BATCH) {
     cut = tm_find_repeated(digits, slab, (int)wanted, tuned_chunk);
@@ -114,10 +120,9 @@ static void plan_work(tm_gather *plan, tm_digits *digits, double scatter, int64_
   const int64_t usual = (int64_t)THREADS * TM_GATHER_WIDTH;
   /* A block is whole slabs and whole words. */
   const bool fits = slab <= (slab % TM_GATHER_WIDTH ? usual / 2 : 2 * usual);
-  plan->packed = plan->repeats > 1 && fits && can_pack(plan, digits, cut);
-  if (plan->order == TM_SLIDE) plan->width = TM_SLID_WIDTH(plan->unit);
-  /* Slabs that leave threads idle, and a slide's waits, both want larger blocks. */
-  const int64_t threads = plan->order == TM_SLIDE || slab > usual / 4 ? 2 * THREADS : THREADS;
+  plan->packed = is_narrow(plan) && plan->repeats > 1 && fits && can_pack(plan, digits, cut);
+  /* Slabs that leave threads idle want larger blocks. */
+  const int64_t threads = slab > usual / 4 ? 2 * THREADS : THREADS;
   const int64_t chunk = threads * plan->width;
   plan->chunk = fit_chunk(plan, slab, tuned_chunk ? tm_min(tuned_chunk, chunk) : chunk);
 }
@@ -127,9 +132,10 @@ static void plan_work(tm_gather *plan, tm_digits *digits, double scatter, int64_
  * are scattered, or repeated with narrow stores, the L1 is busy enough; and fetches of one
  * sector queue up, which made a broadcast source six times as slow. */
 static void plan_fetching(tm_gather *plan, const tm_digits *digits, double scatter, bool tuned) {
-  const bool narrow_stores =
-      plan->order == TM_COPY && plan->repeats > 1 && !plan->packed && plan->unit > 1;
-  if (narrow_stores || scatter > (plan->packed ? 4 : 2) || tm_broadcasts(digits)) return;
+  const bool narrow_stores = plan->order == TM_COPY && plan->repeats > 1 && !plan->packed &&
+                             plan->unit > 1 && is_narrow(plan);
+  const double most_scatter = plan->unit > 1 && plan->order == TM_COPY ? 1.5 : plan->packed ? 4 : 2;
+  if (narrow_stores || scatter > most_scatter || tm_broadcasts(digits)) return;
   const int ahead = is_narrow(plan) ? 2 * AHEAD : AHEAD;
   plan->ahead = tuned ? 1 : ahead / plan->unit / plan->repeats / plan->sides / plan->chunk;
 }
@@ -138,7 +144,7 @@ static void plan_fetching(tm_gather *plan, const tm_digits *digits, double scatt
  * are a fit to the sweep's times on an H100 and an H200, with each kernel forced in turn. */
 static double estimate_cost(const tm_gather *plan, const tm_move *move, double scatter) {
   const double instructions = ((double)locating_cost(move) / plan->repeats + 5) / plan->unit;
-  const double sparse = plan->packed ? 0.1 : plan->repeats > 1 || plan->order == TM_SLIDE ? 0.5 : 2;
+  const double sparse = plan->packed ? 0.1 : plan->repeats > 1 ? 0.5 : 2;
   const double narrow = is_narrow(plan) ? sparse + 0.8 / (plan->unit * plan->unit) : 0;
   const double held = (double)plan->chunk / plan->width * TM_GATHER_WIDTH / TM_MAX_THREADS;
   const double waiting = plan->order == TM_COPY ? 0 : held - 0.4;
@@ -184,7 +190,7 @@ bool tm_plan_gather(const tm_context *context, tm_gather *plan, const tm_move *m
   for (int k = 0; k < move->coords; k++)
     if (!plan_coord(plan, move, k)) return false;
 
-  if (!tuned_chunk && count <= TINY && slab <= THREADS && order != TM_SLIDE) {
+  if (!tuned_chunk && count <= TINY && slab <= THREADS) {
     plan->width = 1;
     plan->chunk = fit_chunk(plan, slab, THREADS);
     plan->cost = TM_FREE_COST;
@@ -192,11 +198,11 @@ bool tm_plan_gather(const tm_context *context, tm_gather *plan, const tm_move *m
     const bool cached = order != TM_COPY || tm_hoist_dense_digits(&digits, tuned_chunk);
     if (order == TM_COPY) plan_sides(plan, &digits, tuned_chunk);
     const double scatter = tm_scatter(&digits);
-    plan_work(plan, &digits, scatter, slab, tuned_chunk);
+    plan_work(plan, &digits, wanted_repeats(plan, move, scatter), slab, tuned_chunk);
     plan_fetching(plan, &digits, scatter, tuned_chunk);
     /* What the L2 cannot keep until its neighbours are read comes from memory again. */
     plan->cost = estimate_cost(plan, move, scatter) * (cached ? 1 : 2);
   }
   plan_axes(plan, &digits);
-  return order != TM_SLIDE || tm_gather_chunks(plan) <= TM_MAX_SLIDE;
+  return true;
 }

@@ -19,9 +19,6 @@ enum {
   TM_GATHER_BATCH = 4                                /* repeats that a thread has in flight */
 };
 
-/* Elements that a thread holds in a slide. More took bytes from 21% of the roof to 40%. */
-#define TM_SLID_WIDTH(unit) (TM_GATHER_WIDTH * ((unit) <= 2 ? 4 : 1))
-
 /* What an element's digits add up to. Offsets count elements, but for a table's, which is in bytes.
  * The key is the offset in the table or in the filler, or else the channel. The last counts the
  * elements of a piece of the repeated axis. */
@@ -79,7 +76,6 @@ typedef struct {
   struct {
     uint32_t end, offset[TM_GATHER_COORDS];
   } group[TM_GATHER_GROUPS]; /* without groups, the first has the coordinates' offsets */
-  tm_waits waits;
   int unit;
   double cost; /* instructions per byte, roughly */
 } tm_gather;
@@ -88,7 +84,7 @@ TM_INLINE int64_t tm_gather_chunks(const tm_gather *plan) {
   return tm_ceil_div(plan->count, plan->chunk);
 }
 
-/* Plans a pure move in any order but TM_TEAM; false if it does not fit. A hold keeps every
+/* Plans a pure move as a copy or a hold; false if it does not fit. A hold keeps every
  * `slab_bytes` within one block. */
 bool tm_plan_gather(const tm_context *context, tm_gather *plan, const tm_move *move, tm_order order,
                     int64_t slab_bytes);

@@ -7,19 +7,12 @@ enum {
   PER_RUN = 300,
   PER_SEAM = 250,
   PER_BYTE = 4,
-  PER_SLID = 50,       /* element of a gather that slides, on top of twice TM_FREE_COST a byte */
-  TILE_FLOOR = 9,      /* tiles never quite reach the roof */
+  PER_HELD = 50,  /* element that runs may take in a hold, on top of twice TM_FREE_COST a byte */
+  TILE_FLOOR = 9, /* tiles never quite reach the roof */
   RUNS_START = 9 << 22 /* the 2 us that runs and tiles take to fill their first tables */
 };
 
-enum {
-  FEW_RUNS = 4096,    /* up to here, planning tiles costs more than it saves */
-  FAR_SLIDE = 1 << 20 /* bytes from which a chunk's readers are done before it starts */
-};
-
-/* A sliding gather's time, as a multiple of its estimate. Its chunks are small, so it waits more
- * than runs do, unless there is nothing to wait for. */
-static const double FAR_WAIT = 0.9, WORD_WAIT = 1.1, NARROW_WAIT = 1.5;
+enum { FEW_RUNS = 4096 }; /* up to here, planning tiles costs more than it saves */
 
 static double bytes_of(const tm_move *move) {
   return (double)tm_volume(move, move->axes) * move->unit;
@@ -123,7 +116,7 @@ tm_status tm_gpu_combine(tm_context *context, const tm_move *move) {
 
 bool tm_gpu_suits_runs(const tm_context *context, const tm_move *move, const tm_runs *runs) {
   if (context->tuning.kernel) return context->tuning.kernel != TM_KERNEL_GATHER;
-  return runs_cost(move, runs) <= 2 * TM_FREE_COST + (double)PER_SLID / move->unit;
+  return runs_cost(move, runs) <= 2 * TM_FREE_COST + (double)PER_HELD / move->unit;
 }
 
 /* Readies tiles to run in place. Runs take the slabs that they leave in `rest`, if it has axes. */
@@ -171,17 +164,4 @@ bool tm_gpu_try_filler(const tm_context *context, tm_gather *gather, const tm_mo
   const double apart = TM_FREE_COST * (1 + 2 * TM_GPU_SECTOR / (double)slab) + 1;
   return gather_time(context, gather, move, TM_HOLD, slab) <
          time_of(context, move, TM_KERNEL_RUNS, apart);
-}
-
-bool tm_gpu_try_slide(const tm_context *context, tm_gather *gather, const tm_move *move,
-                      const tm_runs *runs) {
-  const bool far = runs->waits.nearest >= FAR_SLIDE && 2 * move->unit >= TM_WORD;
-  const double waiting = far ? FAR_WAIT : move->unit == TM_WORD ? WORD_WAIT : NARROW_WAIT;
-  if (waiting * gather_time(context, gather, move, TM_SLIDE, 0) >=
-      time_of(context, move, TM_KERNEL_RUNS, runs_cost(move, runs)))
-    return false;
-  gather->waits = runs->waits;
-  tm_set_readers(&gather->waits, runs->waits.nearest, runs->waits.farthest,
-                 (int64_t)gather->chunk * move->unit);
-  return true;
 }

@@ -11,7 +11,7 @@ tm_status tm_gpu_combine(tm_context *context, const tm_move *move);
 tm_status tm_gpu_hold(tm_context *context, const tm_move *move, tm_runs *runs, int64_t slab,
                       bool rehearsal, bool *held);
 
-/* Whether runs are long enough that a hold or a team of them beats a slide of single elements. */
+/* Whether runs are long enough that a hold or a team of them beats a second pass. */
 bool tm_gpu_suits_runs(const tm_context *context, const tm_move *move, const tm_runs *runs);
 
 /* Plans a copy as a gather. False if another kernel might be faster; tm_gpu_copy then decides. */
@@ -19,10 +19,6 @@ bool tm_gpu_try_gather(const tm_context *context, tm_gather *gather, const tm_mo
 
 /* Plans a shift in place along one axis, with a filler. False if two passes are faster. */
 bool tm_gpu_try_filler(const tm_context *context, tm_gather *gather, const tm_move *move);
-
-/* Plans a slide of runs again, as a gather. False if the runs are faster. */
-bool tm_gpu_try_slide(const tm_context *context, tm_gather *gather, const tm_move *move,
-                      const tm_runs *runs);
 
 tm_status tm_launch_gather(tm_context *context, const tm_gather *gather);
 

@@ -5,7 +5,8 @@
  *   hold    A slab fits a chunk: load it, then store it.
  *   bounce  On the GPU, the whole view is small: copy it to the scratch, and move it back.
  *   team    On the GPU, a slab fits one chunk per multiprocessor: the same, with a team of blocks.
- *   chain   On the CPU, much of a roll wraps: follow where elements come from, many side by side.
+ *   chain   Follow where elements come from, many side by side. The CPU does so where much of a
+ *           roll wraps. On the GPU, the broader chains are, the earlier they come in this list.
  *   slide   Elements all move one way along the outermost moved axis, so chunks can follow each
  *           other. A roll first saves the piece that wraps, in batches that fit the scratch.
  *   peel    Several axes move and that piece is too big, or their rows are too short:
@@ -15,6 +16,7 @@
  */
 #include "core/inplace.h"
 
+#include "core/digits.h"
 #include "core/launch.h"
 #include "core/segments.h"
 
@@ -29,11 +31,20 @@ enum {
   FEW_BLOCKS = 8,         /* ten with short rows were five times as slow as peeling */
   UNHELD_ROW = 56,        /* bytes; runs of these cost more than a second pass in a hold, */
   PEELED_ROW = 128,       /* and of these in a team or a slide */
-  CPU_PEELED_ROW = 12,    /* the same on the CPU */
+  CPU_PEELED_ROW = 12,    /* the same for narrow elements on the CPU */
   CPU_CUBE_ROW = 48,      /* and there with three moved axes, which was up to twice as fast */
+  SHORT_RUN = 160,        /* bytes below which a GPU's teams and slides lose to any chains */
   SAVED_STRIPS = 4,       /* in a batch of a slide: one alone took two and a half passes */
   MIN_STRIP = 256         /* contiguous bytes below which cutting the innermost axis wastes time */
 };
+
+/* What chains must be like to beat another method. An H200 takes those of 1, 2, 4, 8 and 16 bytes
+ * at about 30, 43, 58, 68 and 80% of a copy's speed. */
+static const tm_breadth OVER_HOLD = {TM_WORD, 512};
+static const tm_breadth OVER_WAITING = {8, TM_GPU_SECTOR};
+static const tm_breadth OVER_TWO_PASSES = {4, TM_GPU_SECTOR};
+static const tm_breadth OVER_SHORT_RUNS = {1, TM_GPU_SECTOR};
+static const tm_breadth ON_CPU = {1, 512}; /* at 256, some were a third as fast */
 
 static tm_status move_view(tm_inplace *j, const tm_view *from);
 
@@ -96,21 +107,8 @@ static tm_status stash_wrapped(tm_inplace *j, const tm_view *view, int outer, bo
   return tm_stash_pass(j, &piece, back);
 }
 
-/* Cuts an idle axis into batches whose `saved` bytes fit the scratch. Sets `done` if one can. */
-static tm_status try_batches(tm_inplace *j, const tm_view *view, int64_t saved, bool *done) {
-  int idle = view->axes - 1;
-  while (idle >= 0 && view->axis[idle].offset) idle--;
-  *done = idle >= 0;
-  if (!*done) return TM_OK;
+static tm_status move_batches(tm_inplace *j, const tm_view *view, int idle, int64_t batch) {
   const int64_t size = view->axis[idle].size;
-  int64_t batch = j->save_limit / tm_ceil_div(saved, size);
-  if (idle == 0) {
-    const int64_t grain = tm_max(1, j->min_strip / tm_bytes_below(view, 0));
-    batch -= batch % grain;
-    *done = batch >= SAVED_STRIPS * grain;
-    if (!*done) return TM_OK;
-  }
-  batch = tm_max(batch, 1);
   for (int64_t begin = 0; begin < size; begin += batch) {
     tm_view part;
     tm_view_copy(&part, view);
@@ -120,9 +118,25 @@ static tm_status try_batches(tm_inplace *j, const tm_view *view, int64_t saved, 
   return TM_OK;
 }
 
-static tm_status try_chains(tm_inplace *j, const tm_view *view, bool *done) {
+/* Cuts an idle axis into batches whose `saved` bytes fit the scratch. Sets `done` if one can. */
+static tm_status try_batches(tm_inplace *j, const tm_view *view, int64_t saved, bool *done) {
+  int idle = view->axes - 1;
+  while (idle >= 0 && view->axis[idle].offset) idle--;
+  *done = idle >= 0;
+  if (!*done) return TM_OK;
+  int64_t batch = j->save_limit / tm_ceil_div(saved, view->axis[idle].size);
+  if (idle == 0) {
+    const int64_t grain = tm_max(1, j->min_strip / tm_bytes_below(view, 0));
+    batch -= batch % grain;
+    *done = batch >= SAVED_STRIPS * grain;
+    if (!*done) return TM_OK;
+  }
+  return move_batches(j, view, idle, tm_max(batch, 1));
+}
+
+static tm_status try_chains(tm_inplace *j, const tm_view *view, tm_breadth least, bool *done) {
   int64_t excess = 0;
-  TM_TRY(tm_try_chains(j, view, done, &excess));
+  TM_TRY(tm_try_chains(j, view, least, done, &excess));
   return excess ? try_batches(j, view, excess, done) : TM_OK;
 }
 
@@ -170,17 +184,15 @@ static tm_status try_hold_blocks(tm_inplace *j, const tm_view *view, bool *held)
   return try_hold(j, &blocks, tm_outermost_moved(&blocks, blocks.axes), false, held);
 }
 
-/* The bytes in a row of narrow elements that moves within slabs too large to gather, or else
- * INT64_MAX. Short ones go faster in a pass of their own. */
-static int64_t narrow_row(const tm_view *view, int outer) {
+/* The bytes in a row that moves within slabs too large to gather, or else INT64_MAX. Short ones go
+ * faster in a pass of their own. */
+static int64_t inner_row(const tm_view *view, int outer) {
   int inner = 0;
   while (!view->axis[inner].offset) inner++;
   int64_t elements = 1;
   for (int i = 0; i <= outer; i++)
     elements *= i < inner || view->axis[i].offset ? view->axis[i].size : 1;
-  const bool narrow = 2 * tm_bytes_below(view, 0) < TM_WORD;
-  return inner < outer && narrow && elements > TM_GATHER_SLAB ? tm_bytes_below(view, inner + 1)
-                                                              : INT64_MAX;
+  return inner < outer && elements > TM_GATHER_SLAB ? tm_bytes_below(view, inner + 1) : INT64_MAX;
 }
 
 /* Whether a hold would cut strips that end inside a GPU's sectors, while a slide saves little. */
@@ -188,6 +200,20 @@ static bool has_ragged_strips(const tm_view *view, int outer) {
   return !view->twin && !view->axis[0].offset && tm_bytes_below(view, outer + 1) > TM_MAX_CHUNK &&
          (view->axis[outer].stride | tm_address(view->data)) % TM_GPU_SECTOR &&
          tm_wrapped_bytes(view, outer) <= tm_bytes_below(view, outer + 1) / SOME_WRAP;
+}
+
+/* Whether a GPU's view has too many elements to gather, and can be halved. */
+static bool is_too_long(const tm_context *context, const tm_view *view) {
+  return context->device == TM_CUDA && !view->axis[view->axes - 1].offset &&
+         tm_bytes_below(view, view->axes) / tm_bytes_below(view, 0) > TM_MAX_SUM;
+}
+
+/* The contiguous bytes up to the first moved axis, itself included. */
+static int64_t run_bytes(const tm_view *view) {
+  int axes = 0;
+  while (view->axis[axes].stride == tm_bytes_below(view, axes))
+    if (view->axis[axes++].offset) break;
+  return tm_bytes_below(view, axes);
 }
 
 /* Slides a roll, or cuts it into parts that can. */
@@ -201,7 +227,9 @@ static tm_status roll_large(tm_inplace *j, tm_view *view, int outer, bool short_
   bool done = false;
   const int64_t size = view->axis[outer].size;
   const bool far = length * row > TM_SLIDE_BYTES && length > size / SOME_WRAP;
-  if (cpu && (far || wrapped > j->save_limit)) TM_TRY(try_chains(j, view, &done));
+  if (cpu && (far || wrapped > j->save_limit)) TM_TRY(try_chains(j, view, ON_CPU, &done));
+  if (!cpu && tm_wrapped_bytes(view, outer) > j->save_limit)
+    TM_TRY(try_chains(j, view, OVER_TWO_PASSES, &done));
   if (done) return TM_OK;
   /* Peeling takes three passes unless a GPU holds the outermost axis in strips. A few blocks take
    * the other axes along instead. */
@@ -212,8 +240,8 @@ static tm_status roll_large(tm_inplace *j, tm_view *view, int outer, bool short_
       length * row > j->save_limit)
     return roll_blocks(j, view, outer);
   if (short_rows) return peel(j, view, outer);
-  /* Blocks cut into strips whose wrapped piece stays in a CPU thread's cache. */
-  if (cpu && alone && length > 1 && length * row > TM_SLIDE_BYTES)
+  /* Blocks cut into strips whose wrapped piece stays in a CPU thread's cache, or a GPU gathers. */
+  if (alone && length > 1 && (cpu ? length * row > TM_SLIDE_BYTES : run_bytes(view) <= UNHELD_ROW))
     return roll_blocks(j, view, outer);
   if (wrapped <= j->save_limit) {
     TM_TRY(stash_wrapped(j, view, outer, false));
@@ -225,46 +253,66 @@ static tm_status roll_large(tm_inplace *j, tm_view *view, int outer, bool short_
   return alone ? roll_blocks(j, view, outer) : peel(j, view, outer);
 }
 
+static bool has_large_slabs(const tm_inplace *j, const tm_view *view, int outer) {
+  return tm_bytes_below(view, outer + 1) > WHOLE_SLAB * tm_chunk_target(j->context);
+}
+
+static tm_status move_on_cpu(tm_inplace *j, tm_view *view, int outer) {
+  const int64_t row = 2 * tm_bytes_below(view, 0) < TM_WORD ? inner_row(view, outer) : INT64_MAX;
+  const bool cube = tm_outermost_moved(view, tm_outermost_moved(view, outer)) >= 0;
+  if (cube && row <= CPU_CUBE_ROW) return peel(j, view, outer);
+  if (has_large_slabs(j, view, outer)) {
+    if (row <= CPU_PEELED_ROW) return peel(j, view, outer);
+    if (view->twin) return move_twins_apart(j, view, outer);
+    const tm_view_strip strip = tm_cpu_slab_strip(j->context, view, outer);
+    if (strip.size && !j->rehearsal) tm_cpu_slide_slabs(j->context, view, outer, strip);
+    if (strip.size) return move_last_strip(j, view, strip);
+    if (!view->wrap) return tm_slide_pass(j, view, outer); /* a hold's rows would lie far apart */
+  }
+  bool done = false;
+  TM_TRY(try_hold(j, view, outer, false, &done));
+  if (!done && view->wrap) TM_TRY(try_hold_blocks(j, view, &done));
+  if (done) return TM_OK;
+  if (view->twin) return move_twins_apart(j, view, outer);
+  return view->wrap ? roll_large(j, view, outer, false) : tm_slide_pass(j, view, outer);
+}
+
+static tm_status move_on_gpu(tm_inplace *j, tm_view *view, int outer) {
+  if (is_too_long(j->context, view))
+    return move_batches(j, view, view->axes - 1, tm_ceil_div(view->axis[view->axes - 1].size, 2));
+  const bool small = tm_bytes_below(view, view->axes) <= j->bounce_limit;
+  const bool ragged = has_ragged_strips(view, outer);
+  const int64_t row = inner_row(view, outer);
+  bool done = false;
+  if (!small) TM_TRY(tm_try_segments(j, view, outer, &done));
+  if (!done && !small && has_large_slabs(j, view, outer))
+    TM_TRY(try_chains(j, view, OVER_HOLD, &done));
+  if (!done && !ragged && row > UNHELD_ROW) TM_TRY(try_hold(j, view, outer, false, &done));
+  if (!done && !ragged && view->wrap) TM_TRY(try_hold_blocks(j, view, &done));
+  if (done) return TM_OK;
+  if (view->twin) return move_twins_apart(j, view, outer);
+  if (small) {
+    TM_TRY(tm_stash_pass(j, view, false));
+    return tm_stash_pass(j, view, true);
+  }
+  const int64_t slab = tm_bytes_below(view, outer + 1);
+  const bool short_rows = row <= PEELED_ROW;
+  const bool slides_well =
+      slab >= LARGE_TEAM && tm_wrapped_bytes(view, outer) <= slab / LITTLE_WRAP;
+  TM_TRY(try_chains(j, view, run_bytes(view) < SHORT_RUN ? OVER_SHORT_RUNS : OVER_WAITING, &done));
+  if (!done && !short_rows && !ragged && !slides_well)
+    TM_TRY(try_hold(j, view, outer, true, &done));
+  if (done) return TM_OK;
+  if (view->wrap) return roll_large(j, view, outer, short_rows);
+  return short_rows ? peel(j, view, outer) : tm_slide_pass(j, view, outer);
+}
+
 static tm_status move_view(tm_inplace *j, const tm_view *from) {
   tm_view view;
   tm_view_normalize(&view, from);
   const int outer = tm_outermost_moved(&view, view.axes);
   if (outer < 0) return TM_OK;
-  bool done = false;
-  const bool cpu = j->context->device == TM_CPU;
-  const int64_t slab = tm_bytes_below(&view, outer + 1);
-  const int64_t row = narrow_row(&view, outer);
-  const bool cube = tm_outermost_moved(&view, tm_outermost_moved(&view, outer)) >= 0;
-  if (cpu && cube && row <= CPU_CUBE_ROW) return peel(j, &view, outer);
-  if (cpu && slab > WHOLE_SLAB * tm_chunk_target(j->context)) {
-    if (row <= CPU_PEELED_ROW) return peel(j, &view, outer);
-    if (view.twin) return move_twins_apart(j, &view, outer);
-    const tm_view_strip strip = tm_cpu_slab_strip(j->context, &view, outer);
-    if (strip.size && !j->rehearsal) tm_cpu_slide_slabs(j->context, &view, outer, strip);
-    if (strip.size) return move_last_strip(j, &view, strip);
-    if (!view.wrap) return tm_slide_pass(j, &view, outer); /* a hold's rows would lie far apart */
-  }
-  const int64_t bytes = tm_bytes_below(&view, view.axes);
-  if (!cpu && bytes > j->bounce_limit) TM_TRY(tm_try_segments(j, &view, outer, &done));
-  if (done) return TM_OK;
-  const bool short_rows = !cpu && row <= PEELED_ROW;
-  const bool ragged = !cpu && has_ragged_strips(&view, outer);
-  const bool tiny_rows = short_rows && row <= UNHELD_ROW;
-  if (!tiny_rows && !ragged) TM_TRY(try_hold(j, &view, outer, false, &done));
-  if (!done && !ragged && view.wrap) TM_TRY(try_hold_blocks(j, &view, &done));
-  if (done) return TM_OK;
-  if (view.twin) return move_twins_apart(j, &view, outer);
-  if (bytes <= j->bounce_limit) {
-    TM_TRY(tm_stash_pass(j, &view, false));
-    return tm_stash_pass(j, &view, true);
-  }
-  const bool slides_well =
-      slab >= LARGE_TEAM && tm_wrapped_bytes(&view, outer) <= slab / LITTLE_WRAP;
-  if (!cpu && !short_rows && !ragged && !slides_well)
-    TM_TRY(try_hold(j, &view, outer, true, &done));
-  if (done) return TM_OK;
-  if (view.wrap) return roll_large(j, &view, outer, short_rows);
-  return short_rows ? peel(j, &view, outer) : tm_slide_pass(j, &view, outer);
+  return (j->context->device == TM_CPU ? move_on_cpu : move_on_gpu)(j, &view, outer);
 }
 
 /* Adds 1 or -1 to the offset of the flat number in the axes from `first` on, which is a roll of
@@ -314,7 +362,7 @@ tm_status tm_run_inplace(tm_context *context, const tm_view *view) {
 
   /* One move with no scratch needs no rehearsal. */
   const int outer = tm_outermost_moved(&sorted, sorted.axes);
-  if (!view->flat && !view->emptied && outer >= 0 &&
+  if (!view->flat && !view->emptied && outer >= 0 && !is_too_long(context, &sorted) &&
       tm_bytes_below(&sorted, outer + 1) <= tm_chunk_target(context)) {
     bool held = false;
     TM_TRY(tm_hold_pass(&j, &sorted, outer + 1, sorted.axis[0].size, false, &held));

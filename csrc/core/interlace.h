@@ -1,9 +1,9 @@
-/* The plan of temporal_interlace. A map covers one group of one frame; a job is a piece of that, in
- * one frame. Forward and backward both blend two neighbouring frames (taps) into one. Backward also
- * multiplies each tap with the input, and a second step adds those products up in a fixed order.
+/* The plan of temporal_interlace. Forward and backward both blend two neighbouring frames (taps)
+ * into one. Backward also multiplies each tap with the input, a piece of a group at a time, and a
+ * second step adds those products up in a fixed order.
  *
- * Where channels are innermost, the GPU cuts them into slots instead, the ungrouped ones too. The
- * map then covers one slot, and neighbouring threads take neighbouring slots. */
+ * On the CPU, a map covers one group of one frame, and a job is a piece of that. On the GPU, it
+ * covers the whole frame, which slots.h shares out. */
 #ifndef TM_CORE_INTERLACE_H
 #define TM_CORE_INTERLACE_H
 
@@ -11,6 +11,7 @@
 
 #include "core/lines.h"
 #include "core/reals.h"
+#include "core/slots.h"
 
 /* The taps come from TM_SOURCE. In backward that is the incoming gradient, and this is the input.
  */
@@ -23,33 +24,22 @@ typedef struct {
   int64_t stride[3];
 } tm_cube;
 
-enum { TM_TAP_THREADS = 256, TM_PIXEL_GROUPS = 8 };
+enum { TM_PIXEL_GROUPS = 8 }; /* at most */
 
 typedef struct {
   int64_t clips;
   tm_divider frames, pieces, groups;
   int64_t jobs;
-  int64_t piece; /* bundles in a piece */
+  int64_t piece; /* bundles in a piece; on the GPU, slots */
   int64_t stride[TM_SAVED + 1][3];
-
-  /* A GPU block takes a tile of slots, and a piece, through a spell of frames. Unless `slotted`,
-   * a slot is a group and a tile is one slot. */
-  bool slotted;
-  int64_t slots, slot_stride[TM_SAVED + 1];
-  tm_divider width; /* slots in a group */
-  tm_divider tile, tiles, spells;
-  int spell; /* frames */
-  int turns; /* threads that share a slot */
-  int parts; /* tiles that have products of their own for each group */
-
+  tm_slots slots; /* on the GPU */
+  tm_lines lines; /* on the CPU */
   /* Unless it is 0, a CPU thread takes whole pixels of so many channels, the ungrouped ones too. A
    * line is then one group of a pixel. */
   int64_t pixel;
-
-  tm_lines lines;
   tm_cube offset, weight, offset_grad, weight_grad;
   bool backward;
-  double *products; /* two for each job and part */
+  double *products; /* two for each job */
 } tm_taps;
 
 typedef struct {
@@ -96,20 +86,20 @@ TM_INLINE int64_t tm_tap_frame(bool backward, const tm_split *split, int64_t t, 
   return backward ? t + split->whole + i : t - split->whole - i;
 }
 
-TM_INLINE tm_job tm_job_of(const tm_taps *taps, tm_split split, int64_t n, int64_t t, int64_t g,
-                           int64_t piece) {
+TM_INLINE tm_job tm_job_of(const tm_taps *taps, bool backward, tm_split split, int64_t n, int64_t t,
+                           int64_t g, int64_t piece) {
   tm_job job;
   job.begin = piece * taps->piece;
   job.end = tm_min(job.begin + taps->piece, taps->lines.rows * taps->lines.bundles.size);
   job.out = tm_dot3(taps->stride[TM_OUT], n, t, g);
   job.saved = tm_dot3(taps->stride[TM_SAVED], n, t, g);
-  job.gain = taps->backward ? 1 : tm_cube_load(&taps->weight, n, t, g);
+  job.gain = backward ? 1 : tm_cube_load(&taps->weight, n, t, g);
   for (int i = 0; i < 2; i++) {
-    const int64_t frame = tm_tap_frame(taps->backward, &split, t, i);
+    const int64_t frame = tm_tap_frame(backward, &split, t, i);
     const bool exists = frame >= 0 && frame < taps->frames.size;
     job.tap[i] = exists ? tm_dot3(taps->stride[TM_SOURCE], n, frame, g) : TM_FILLED;
     job.factor[i] = i ? split.far : split.near;
-    if (exists && taps->backward) job.factor[i] *= tm_cube_load(&taps->weight, n, frame, g);
+    if (exists && backward) job.factor[i] *= tm_cube_load(&taps->weight, n, frame, g);
   }
   return job;
 }
@@ -129,17 +119,22 @@ TM_INLINE void tm_blend(const tm_map *map, const tm_job *job, char *out, const c
   tm_store_real(out, dtype, tm_rounded(job->gain, wide) * tm_rounded(term[0] + term[1], wide));
 }
 
-/* Adds up every `step`-th piece, from `first`, of the product of the gradient's frame t with its
- * tap i. `pair` is n * G + g. */
-TM_INLINE double tm_sum_products(const tm_taps *taps, int64_t pair, const tm_split *split,
-                                 int64_t t, int i, int first, int step) {
-  const int64_t frame = tm_tap_frame(false, split, t, i);
-  double sum = 0;
-  if (frame < 0 || frame >= taps->frames.size || taps->jobs == 0) return sum;
-  const int64_t pieces = taps->pieces.size * taps->parts;
-  for (int64_t piece = first; piece < pieces; piece += step)
-    sum += taps->products[2 * ((pair * pieces + piece) * taps->frames.size + frame) + i];
-  return sum;
+/* A job's products with its two taps. `pair` is n * G + g. */
+TM_INLINE double *tm_products_at(const tm_taps *taps, int64_t pair, int64_t piece, int64_t t) {
+  return taps->products + 2 * ((pair * taps->pieces.size + piece) * taps->frames.size + t);
+}
+
+/* Adds every `step`-th piece, from `first`, of the products of the gradient's frame t with its two
+ * taps to `sum`. */
+TM_INLINE void tm_sum_products(const tm_taps *taps, int64_t pair, const tm_split *split, int64_t t,
+                               int first, int step, double *sum) {
+  for (int64_t piece = first; taps->jobs > 0 && piece < taps->pieces.size; piece += step) {
+    for (int i = 0; i < 2; i++) {
+      const int64_t frame = tm_tap_frame(false, split, t, i);
+      if (frame >= 0 && frame < taps->frames.size)
+        sum[i] += tm_products_at(taps, pair, piece, frame)[i];
+    }
+  }
 }
 
 /* Stores the weight's gradient for frame t, and returns that frame's share of the offset's. */
@@ -149,16 +144,8 @@ TM_INLINE double tm_finish_frame(const tm_taps *taps, const tm_split *split, int
   return tm_cube_load(&taps->weight, n, t, g) * (product[1] - product[0]);
 }
 
-/* The channels in a slot of these tensors, which end at the first NULL; or 0 if it is a group. */
-int64_t tm_slot_channels(const tm_context *context, const tm_tensor *const *tensors, int64_t groups,
-                         int64_t width);
-
-/* The taps' `pixel` for the same. */
-int64_t tm_pixel_channels(const tm_context *context, const tm_tensor *const *tensors,
-                          int64_t groups, int64_t width);
-
-/* Plans and launches. The caller has set the taps' sizes, strides and cubes, and `move` covers one
- * slot of one frame unless the tensors are empty. */
+/* Plans and launches. The caller has set the taps' sizes, strides, cubes and pixel, and the slots'
+ * groups, width and row. `move` is what the map covers, unless the tensors are empty. */
 tm_status tm_run_interlace(tm_context *context, tm_move *move, tm_taps *taps, bool empty);
 
 #endif

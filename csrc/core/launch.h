@@ -43,6 +43,7 @@ tm_view_strip tm_cpu_slab_strip(const tm_context *context, const tm_view *view, 
 /* Moves the view's whole strips that way. */
 void tm_cpu_slide_slabs(tm_context *context, const tm_view *view, int outer, tm_view_strip strip);
 
+tm_status tm_cuda_chains(tm_context *context, const tm_chains *chains);
 tm_status tm_cuda_gather(tm_context *context, const tm_gather *gather);
 tm_status tm_cuda_processors(tm_context *context, int *count);
 tm_status tm_cuda_runs(tm_context *context, const tm_map *map, const tm_runs *runs);
@@ -51,6 +52,7 @@ tm_status tm_cuda_squares(tm_context *context, const tm_map *map, const tm_squar
 tm_status tm_cuda_tiles(tm_context *context, const tm_map *map, const tm_tiles *tiles,
                         bool arithmetic);
 tm_status tm_cuda_interlace(tm_context *context, const tm_map *map, const tm_taps *taps);
+tm_status tm_cuda_products(tm_context *context, const tm_map *map, const tm_taps *taps);
 
 /* Runs a simplified move, which it uses up, on the context's device. */
 tm_status tm_launch(tm_context *context, tm_move *move);

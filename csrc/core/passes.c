@@ -67,14 +67,9 @@ tm_status tm_slide_pass(tm_inplace *j, const tm_view *view, int outer) {
   tm_runs runs;
   tm_view_plan_slide(j->context, &runs, &move, view, outer);
   runs.waits.flags = j->flags;
-  const bool gpu = j->context->device == TM_CUDA;
-  tm_gather gather;
-  const bool gathers = gpu && tm_gpu_try_slide(j->context, &gather, &move, &runs);
-  if (!j->rehearsal)
-    return gathers ? tm_launch_gather(j->context, &gather)
-                   : tm_launch_runs(j->context, &move, &runs);
-  const int64_t chunks = gathers ? tm_gather_chunks(&gather) : tm_min(runs.chunks, TM_MAX_SLIDE);
-  const int64_t kept = gpu ? 0 : tm_cpu_slide_scratch(j->context, &runs);
+  if (!j->rehearsal) return tm_launch_runs(j->context, &move, &runs);
+  const int64_t chunks = tm_min(runs.chunks, TM_MAX_SLIDE);
+  const int64_t kept = j->context->device == TM_CPU ? tm_cpu_slide_scratch(j->context, &runs) : 0;
   j->flag_bytes = tm_max(j->flag_bytes, (chunks + 1) * 4 + kept);
   return TM_OK;
 }

@@ -128,8 +128,9 @@ void tm_plan_slide(const tm_context *context, tm_runs *runs, const tm_move *move
     fit_chunk(context, runs, move, waiting_chunk(context, SLIDE_CHUNKS));
   runs->order = TM_SLIDE;
   runs->waits.descending = nearest < 0;
-  runs->waits.nearest = nearest = tm_abs(nearest);
-  runs->waits.farthest = farthest = tm_abs(farthest);
-  tm_set_readers(&runs->waits, nearest + nearest / line * padding - TM_WORD,
-                 farthest + tm_ceil_div(farthest, line) * padding + TM_WORD, runs->chunk);
+  nearest = tm_abs(nearest);
+  farthest = tm_abs(farthest);
+  runs->waits.near = tm_max(1, (nearest + nearest / line * padding - TM_WORD) / runs->chunk);
+  runs->waits.far =
+      tm_ceil_div(farthest + tm_ceil_div(farthest, line) * padding + TM_WORD, runs->chunk);
 }

@@ -29,10 +29,9 @@ typedef enum {
 
 /* Which chunks wait for which. */
 typedef struct {
-  bool descending;           /* tickets count from the last chunk */
-  int64_t nearest, farthest; /* bytes that elements move, not counting padding */
-  int64_t near, far;         /* a chunk's readers hold tickets this much earlier */
-  uint32_t *flags; /* the next ticket, then whether each chunk has loaded; or the teams' counts */
+  bool descending;   /* tickets count from the last chunk */
+  int64_t near, far; /* a chunk's readers hold tickets this much earlier */
+  uint32_t *flags;   /* the next ticket, then whether each chunk has loaded; or the teams' counts */
 } tm_waits;
 
 typedef struct {
@@ -113,12 +112,6 @@ TM_INLINE int64_t tm_words_per_chunk(const tm_map *map, const tm_runs *runs) {
   const bool whole = !runs->dense || skew % TM_WORD == 0;
   return tm_ceil_div(whole ? tm_min(runs->chunk, bytes + runs->lead) : bytes + TM_WORD - 1,
                      TM_WORD);
-}
-
-/* Sets `near` and `far` for elements that move between so many bytes. */
-TM_INLINE void tm_set_readers(tm_waits *waits, int64_t nearest, int64_t farthest, int64_t chunk) {
-  waits->near = tm_max(1, nearest / chunk);
-  waits->far = tm_ceil_div(farthest, chunk);
 }
 
 /* The chunk size that suits the device. */

@@ -22,6 +22,13 @@ static int64_t saved_stride(const segments *s, int axis) {
                           : below / s->view->axis[s->outer].size * s->reach * (s->count + 1);
 }
 
+/* Adds an axis that segments do not cut. */
+static tm_axis *add_uncut_axis(tm_move *move, const tm_view_axis *axis, int64_t out_stride) {
+  return axis->offset
+             ? tm_add_shifted_axis(move, axis->size, out_stride, axis->stride, axis->offset, true)
+             : tm_add_axis(move, axis->size, out_stride, axis->stride);
+}
+
 /* Saves each segment's edge: its first rows if the axis reads forwards, else those before it. */
 static tm_status save_edges(tm_inplace *j, const segments *s) {
   const tm_view *view = s->view;
@@ -31,7 +38,7 @@ static tm_status save_edges(tm_inplace *j, const segments *s) {
   for (int i = 0; i < view->axes; i++) {
     const tm_view_axis *axis = &view->axis[i];
     if (i != s->outer) {
-      tm_add_axis(&move, axis->size, saved_stride(s, i), axis->stride);
+      add_uncut_axis(&move, axis, saved_stride(s, i));
       continue;
     }
     tm_add_coord(&move, axis->size, view->wrap ? axis->size : 0, tm_min(axis->offset, 0));
@@ -58,7 +65,7 @@ static bool plan_shift(const tm_inplace *j, tm_gather *gather, const segments *s
     const tm_view_axis *axis = &view->axis[i];
     tm_axis *added = i == s->outer ? tm_add_shifted_axis(&move, length, axis->stride, axis->stride,
                                                          axis->offset, false)
-                                   : tm_add_axis(&move, axis->size, axis->stride, axis->stride);
+                                   : add_uncut_axis(&move, axis, axis->stride);
     added->stride[TM_FILLER] = filler * saved_stride(s, i);
     if (i != s->outer || last) continue;
     const int64_t step = length * axis->stride;
@@ -79,7 +86,7 @@ static bool plan_shift(const tm_inplace *j, tm_gather *gather, const segments *s
 
 /* The rows in a segment, such that segments start on sectors if they can. */
 static int64_t segment_length(const tm_context *context, const tm_view *view, int outer) {
-  const bool dense = outer > 0 && view->axis[0].stride == tm_bytes_below(view, 0);
+  const bool dense = !view->axis[0].offset && view->axis[0].stride == tm_bytes_below(view, 0);
   int64_t bits = tm_address(view->data) | tm_bytes_below(view, dense);
   for (int i = 1; i < view->axes; i++) bits |= view->axis[i].stride;
   const int64_t bytes = context->tuning.chunk_bytes > 0 ? tm_chunk_target(context) / 2
@@ -92,7 +99,7 @@ static int64_t segment_length(const tm_context *context, const tm_view *view, in
 tm_status tm_try_segments(tm_inplace *j, const tm_view *view, int outer, bool *done) {
   const tm_tuning *tuning = &j->context->tuning;
   const tm_view_axis *moved = &view->axis[outer];
-  if (view->twin || tm_outermost_moved(view, outer) >= 0 ||
+  if (view->twin || (!view->wrap && tm_outermost_moved(view, outer) >= 0) ||
       (tuning->kernel && tuning->kernel != TM_KERNEL_GATHER))
     return TM_OK;
   segments s = {.view = view,

@@ -28,14 +28,15 @@ static void move_links(strip *s, tm_link link, link_work work) {
   const tm_chains *plan = s->plan;
   for (int64_t i = 0, count = 0; i < s->width; i += count) {
     tm_link next = link;
-    tm_follow(plan, &next);
+    tm_follow(plan, plan->moved_axes, &next);
     const int64_t room = room_beside(s, &link);
     count =
         tm_min(tm_min(s->width - i, LINK_PART / plan->unit), tm_min(room, room_beside(s, &next)));
     const int64_t lowest = tm_min(0, (count - 1) * s->step);
-    char *here = tm_link_at(plan, &link);
+    char *here = tm_link_at(plan, plan->moved_axes, &link);
     char *kept = s->kept + i * s->step;
-    const char *from[] = {[KEEP] = here, [TAKE_NEXT] = tm_link_at(plan, &next), [TAKE_KEPT] = kept};
+    const char *from[] = {
+        [KEEP] = here, [TAKE_NEXT] = tm_link_at(plan, plan->moved_axes, &next), [TAKE_KEPT] = kept};
     enqueue(&s->queue, (errand){.to = (work == KEEP ? kept : here) + lowest,
                                 .from = from[work] + lowest,
                                 .bytes = (int)count * plan->unit,
@@ -61,17 +62,15 @@ static void chains_task(void *argument, int64_t begin, int64_t end) {
     const int64_t number = item - second * job->strips[0].count;
     const int64_t row = plan->tower[second].digit[0].size;
     const int64_t first = number % strips->in_row * strips->width;
-    const int64_t share = number / strips->in_row * row + first;
+    const int64_t share = (second ? plan->second_share : 0) + number / strips->in_row * row + first;
     s.width = tm_min(strips->width, row - first);
-    s.kept = plan->saved
-                 ? plan->saved + (share + (int64_t)second * plan->tower[0].shares) * plan->unit
-                 : first_links;
+    s.kept = plan->saved ? plan->saved + share * plan->unit : first_links;
     s.kept -= tm_min(0, (s.width - 1) * s.step);
-    tm_link link = tm_first_link(plan, second, (uint32_t)share);
+    tm_link link = tm_first_link(plan, plan->moved_axes, second, (uint32_t)share);
     if (plan->saving || !plan->saved) move_links(&s, link, KEEP);
     for (int left = plan->saving ? 0 : link.links; left > 0; left--) {
       move_links(&s, link, left > 1 ? TAKE_NEXT : TAKE_KEPT);
-      tm_follow(plan, &link);
+      tm_follow(plan, plan->moved_axes, &link);
     }
   }
   drain(&s.queue);

@@ -152,10 +152,10 @@ static void blend_piece(const tm_cpu_job *cpu_job, int64_t n, tm_range groups, i
     p.lead[i] = tm_max(0, tm_tap_frame(taps->backward, &splits[i], 0, taps->backward));
     p.most_lead = tm_max(p.most_lead, p.lead[i]);
     if (!taps->backward) continue;
-    const int64_t first_job = ((n * taps->groups.size + g) * taps->pieces.size + piece) * frames;
-    products[i] = memset(taps->products + 2 * first_job, 0, 2 * (size_t)frames * sizeof(double));
+    double *first = tm_products_at(taps, n * taps->groups.size + g, piece, 0);
+    products[i] = memset(first, 0, 2 * (size_t)frames * sizeof(double));
   }
-  const tm_job whole = tm_job_of(taps, *splits, n, 0, groups.begin, piece);
+  const tm_job whole = tm_job_of(taps, taps->backward, *splits, n, 0, groups.begin, piece);
   for (int64_t bundle = whole.begin; bundle < whole.end;) {
     p.sheet = next_sheet(cpu_job, &bundle, whole.end);
     if (p.sheet.length <= 0) continue;
@@ -166,7 +166,7 @@ static void blend_piece(const tm_cpu_job *cpu_job, int64_t n, tm_range groups, i
       tm_job jobs[GROUP_BATCH];
       double *sums[GROUP_BATCH];
       for (int64_t i = 0; i < groups.end - groups.begin; i++) {
-        jobs[i] = tm_job_of(taps, splits[i], n, t, groups.begin + i, piece);
+        jobs[i] = tm_job_of(taps, taps->backward, splits[i], n, t, groups.begin + i, piece);
         sums[i] = products[i] ? products[i] + 2 * t : NULL;
       }
       blend_frame(cpu_job, &p, jobs, t, sums);

@@ -160,8 +160,8 @@ void tm_cpu_interlace(tm_context *context, const tm_move *move, const tm_map *ma
     const tm_split split = tm_split_offset(map, taps, n, g);
     double sum = 0;
     for (int64_t t = 0; t < taps->frames.size; t++) {
-      const double product[] = {tm_sum_products(taps, pair, &split, t, 0, 0, 1),
-                                tm_sum_products(taps, pair, &split, t, 1, 0, 1)};
+      double product[2] = {0};
+      tm_sum_products(taps, pair, &split, t, 0, 1, product);
       sum += tm_finish_frame(taps, &split, n, t, g, product);
     }
     tm_cube_store(&taps->offset_grad, n, 0, g, sum);

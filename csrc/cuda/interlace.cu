@@ -1,267 +1,293 @@
-// The kernels of temporal_interlace. A thread takes a bundle through a spell of frames, so that it
-// locates it once, and each frame that it loads serves as both taps.
-#include <type_traits>
-
+// The two-tap kernel of temporal_interlace. A thread takes one slot through a spell of frames, so
+// that it locates it once, and each frame that it loads serves as both taps.
 #include "cuda/bundles.cuh"
+#include "cuda/sums.cuh"
 
 namespace tensormove {
 namespace {
 
-constexpr int WARPS = 8;
-constexpr int RESIDENT_BLOCKS =
-    4; // on a multiprocessor, in backward; forward has room for one more
-static_assert(3 * TM_MAX_AXES <= TM_FEW_CELLS, "the map holds the forms of three operands");
-using TapArguments = Arguments<tm_taps, TM_FEW_CELLS>;
+constexpr int SUMS_PITCH = TM_TAP_THREADS + 1; // spreads a column over the banks
 
-template <class Real>
-__device__ __forceinline__ Real warp_sum(Real value) {
-#pragma unroll
-  for (int distance = WARP / 2; distance > 0; distance /= 2)
-    value += __shfl_xor_sync(~0U, value, distance);
-  return value;
+// A slot's elements in one frame, ready for arithmetic.
+template <tm_dtype DTYPE, class Unit>
+struct Vector {
+  using Real = std::conditional_t<DTYPE == TM_FLOAT64, double, float>;
+  static constexpr int SIZE = DTYPE == TM_FLOAT64 ? 8 : DTYPE == TM_FLOAT32 ? 4 : 2;
+  static constexpr int COUNT = sizeof(Unit) / SIZE;
+  Real value[COUNT];
+
+  static __device__ __forceinline__ Vector widened(const Word &word) {
+    Vector vector;
+    if constexpr (SIZE == 2) {
+      const Floats floats = widen({{word}}, DTYPE);
+      memcpy(vector.value, floats.value, sizeof value);
+    } else {
+      memcpy(vector.value, &word, sizeof value);
+    }
+    return vector;
+  }
+
+  __device__ __forceinline__ Word narrowed() const {
+    Floats floats = {};
+    memcpy(floats.value, value, sizeof value);
+    return narrow(floats, SIZE == 2 ? DTYPE : TM_FLOAT32).word[0];
+  }
+};
+
+__device__ __forceinline__ float times(float a, float b) { return __fmul_rn(a, b); }
+__device__ __forceinline__ double times(double a, double b) { return __dmul_rn(a, b); }
+
+template <class Unit>
+__device__ __forceinline__ Word load_unit(const char *at) {
+  const Held<Unit> held = *reinterpret_cast<const Unit *>(global(at));
+  Word word = {};
+  memcpy(&word, &held, sizeof held);
+  return word;
 }
 
-// A thread's slot, and its block's piece and spell.
+// A block's clip, piece, tile and spell.
 struct Share {
-  int64_t clip, tile, piece, first_frame, slot, group;
-  int frames, turn;
-  bool grouped;
-  tm_split split = {};
+  int clip, piece, tile, frames;
+  int64_t first_frame;
 
-  __device__ __forceinline__ Share(const tm_map *map, const tm_taps *taps) : clip(blockIdx.x) {
-    if (taps->slotted) tile = tm_next_digit(&clip, &taps->tiles);
-    first_frame = tm_next_digit(&clip, &taps->spells) * taps->spell;
-    piece = tm_next_digit(&clip, &taps->pieces);
-    if (!taps->slotted) tile = tm_next_digit(&clip, &taps->tiles);
-    frames = static_cast<int>(tm_min(taps->spell, taps->frames.size - first_frame));
-    turn = tm_divide_small(static_cast<int>(threadIdx.x), taps->tile.small);
-    slot = (tile - turn) * taps->tile.size + threadIdx.x;
-    group = tm_divide(slot, &taps->width);
-    grouped = group < taps->groups.size;
-    if (grouped) split = tm_split_offset(map, taps, clip, group);
-  }
-
-  __device__ int64_t offset(const tm_taps *taps, int operand, int64_t frame) const {
-    return tm_dot3(taps->stride[operand], clip, frame, 0) + slot * taps->slot_stride[operand];
+  __device__ __forceinline__ explicit Share(const tm_taps *taps)
+      : clip(static_cast<int>(blockIdx.x)) {
+    first_frame = int64_t{next_digit(&clip, taps->slots.spells)} << taps->slots.log_spell;
+    tile = next_digit(&clip, taps->slots.tiles);
+    piece = next_digit(&clip, taps->pieces);
+    frames = static_cast<int>(tm_min(1 << taps->slots.log_spell, taps->frames.size - first_frame));
   }
 };
 
-// A bundle in the first frame of a spell, but for the source, where that is frame 0.
-struct Column {
-  char *at[TM_SAVED + 1];
-  int64_t step[TM_SAVED + 1];
-  int count;
+// What the threads of a group share. The source starts at the earlier tap of the first frame.
+struct alignas(TM_WORD) Group {
+  tm_reach reach;
+  int64_t offset[TM_SAVED + 1];
+  uint32_t taps;   // a bit for each source frame that exists and is needed
+  uint32_t frames; // and for each frame of the spell
+  bool blends;     // or else it copies the later tap
 };
 
-// A thread's sums are a column of the block's, with a row for each frame and tap.
 template <class Real>
-__device__ __forceinline__ Real &sum_at(int frame, int tap, unsigned thread) {
-  return reinterpret_cast<Real *>(shared_memory())[(2 * frame + tap + 1) * blockDim.x + thread];
+struct alignas(TM_WORD) Blend {
+  Real factor[2], gain;
+};
+
+// The block's shared memory. A row of sums has one frame's, group by group.
+template <class Real>
+struct Tables {
+  Group *groups;
+  Blend<Real> *blends; // for each group and frame
+  Array<Real, 2> *sums;
+
+  __device__ Tables(const tm_slots &slots, char *memory)
+      : groups(reinterpret_cast<Group *>(memory)),
+        blends(reinterpret_cast<Blend<Real> *>(groups + slots.tile)),
+        sums(reinterpret_cast<Array<Real, 2> *>(blends + (slots.tile << slots.log_spell))) {}
+};
+
+template <bool BACKWARD, class Real>
+__device__ __forceinline__ void fill_tables(const Tables<Real> &tables, const tm_map *map,
+                                            const tm_taps *taps, const Share &share) {
+  const tm_slots &slots = taps->slots;
+#pragma unroll 1
+  for (int i = static_cast<int>(threadIdx.x); i < slots.tile << slots.log_spell;
+       i += static_cast<int>(blockDim.x)) {
+    const int local = i >> slots.log_spell;
+    const int f = i - (local << slots.log_spell);
+    const int64_t group = int64_t{share.tile} * slots.tile + local;
+    const bool blends = group < slots.groups;
+    int64_t early = share.first_frame - 1;
+    if (blends && f < share.frames) {
+      const tm_split split = tm_split_offset(map, taps, share.clip, group);
+      const tm_job job =
+          tm_job_of(taps, BACKWARD, split, share.clip, share.first_frame + f, group, 0);
+      tables.blends[i] = {{static_cast<Real>(job.factor[0]), static_cast<Real>(job.factor[1])},
+                          static_cast<Real>(job.gain)};
+      early = tm_tap_frame(BACKWARD, &split, share.first_frame, !BACKWARD);
+    }
+    if (f > 0) continue;
+    Group &to = tables.groups[local];
+    to.reach = tm_reach_of(&slots, share.tile, group);
+#pragma unroll
+    for (int k = TM_OUT; k <= (BACKWARD ? TM_SAVED : TM_SOURCE); k++)
+      to.offset[k] =
+          tm_dot3(taps->stride[k], share.clip, k == TM_SOURCE ? early : share.first_frame, 0);
+    const auto below = [&](int64_t end) {
+      // NOLINTNEXTLINE(clang-analyzer-core.BitwiseShift): a count of frames is not negative
+      return (1U << tm_clamp(end, 0, share.frames + 1)) - 1;
+    };
+    to.taps = below(taps->frames.size - early) & ~below(blends ? -early : 1);
+    to.frames = below(share.frames);
+    to.blends = blends;
+  }
 }
 
-template <bool BACKWARD>
-__device__ __forceinline__ void blend_doubles(const tm_map *map, const tm_taps *taps,
-                                              const Share &share, const Column &column) {
-  for (int f = 0; f < share.frames; f++) {
-    const int64_t t = share.first_frame + f;
-    const tm_job job =
-        tm_job_of(taps, share.split, share.clip, t, share.grouped ? share.group : 0, 0);
-    double sum[2] = {};
-    for (int i = 0; i < column.count; i++) {
-      const auto at = [&](int operand, int64_t frame) {
-        return column.at[operand] + frame * taps->stride[operand][1] + i * column.step[operand];
-      };
-      const char *tap[2];
-      for (int k = 0; k < 2; k++)
-        tap[k] =
-            job.tap[k] < 0 ? nullptr : at(TM_SOURCE, tm_tap_frame(BACKWARD, &share.split, t, k));
-      if (share.grouped) {
-        tm_blend(map, &job, at(TM_OUT, f), tap, BACKWARD ? at(TM_SAVED, f) : nullptr, sum);
-      } else {
-        *reinterpret_cast<uint64_t *>(at(TM_OUT, f)) =
-            *reinterpret_cast<uint64_t *>(at(TM_SOURCE, t));
+// A slot on its way through the spell, BATCH frames at a time.
+template <tm_dtype DTYPE, class Unit, bool BACKWARD>
+struct Column {
+  using Values = Vector<DTYPE, Unit>;
+  using Real = typename Values::Real;
+  static constexpr int BATCH = BACKWARD || sizeof(Unit) == TM_WORD ? 4 : 8;
+  const tm_taps *taps;
+  char *at[TM_SAVED + 1];
+  int begin, end; // bytes
+
+  __device__ bool is_whole() const { return Values::COUNT == 1 || end - begin == sizeof(Unit); }
+
+  __device__ __forceinline__ Word load_next(tm_operand operand, bool exists) {
+    const char *from = at[operand];
+    at[operand] += taps->stride[operand][1];
+    return exists ? load_unit<Unit>(from) : Word{};
+  }
+
+  __device__ __forceinline__ void store_next(const Word &word) {
+    if (is_whole()) {
+      Unit unit;
+      memcpy(&unit, &word, sizeof unit);
+      *reinterpret_cast<Unit *>(global(at[TM_OUT])) = unit;
+    } else {
+      store_bytes<Values::SIZE>(at[TM_OUT], word, begin, end);
+    }
+    at[TM_OUT] += taps->stride[TM_OUT][1];
+  }
+
+  // Backward also adds the taps' products with the input to `sums`.
+  static __device__ __forceinline__ Word blended(const Blend<Real> &blend, const Word &early,
+                                                 const Word &late, const Word &saved,
+                                                 Array<Real, 2> *sums) {
+    const Values tap[] = {Values::widened(BACKWARD ? early : late),
+                          Values::widened(BACKWARD ? late : early)};
+    const Values input = Values::widened(saved);
+    Values result;
+    Array<Real, 2> sum = BACKWARD ? *sums : Array<Real, 2>{};
+#pragma unroll
+    for (int i = 0; i < Values::COUNT; i++) {
+      result.value[i] = (BACKWARD ? 1 : blend.gain) * (times(blend.factor[0], tap[0].value[i]) +
+                                                       times(blend.factor[1], tap[1].value[i]));
+      for (int k = 0; k < 2; k++) sum.item[k] += tap[k].value[i] * input.value[i];
+    }
+    if (BACKWARD) *sums = sum;
+    return result.narrowed();
+  }
+
+  __device__ __forceinline__ void run(const Group &group, const Blend<Real> *blends,
+                                      Array<Real, 2> *sums) {
+    Word source[BATCH + 1];
+    Word saved[BATCH];
+    const bool blends_taps = group.blends;
+    uint32_t exist = group.taps;
+    source[BATCH] = load_next(TM_SOURCE, exist & 1);
+#pragma unroll 1
+    for (uint32_t frames = group.frames; frames; frames >>= BATCH, exist >>= BATCH) {
+      Word early = source[BATCH];
+#pragma unroll
+      for (int f = 0; f < BATCH; f++) {
+        source[f + 1] = load_next(TM_SOURCE, exist >> (f + 1) & 1);
+        saved[f] = BACKWARD ? load_next(TM_SAVED, blends_taps && frames >> f & 1) : Word{};
+      }
+      source[0] = early;
+      if (BACKWARD && !is_whole()) { // another group's infinities must stay out of the sums
+#pragma unroll
+        for (Word &word : source) word = only_bytes(word, begin, end);
+#pragma unroll
+        for (Word &word : saved) word = only_bytes(word, begin, end);
+      }
+#pragma unroll
+      for (int f = 0; f < BATCH; f++, blends++, sums += SUMS_PITCH) {
+        if (!(frames >> f & 1)) break;
+        store_next(blends_taps ? blended(*blends, source[f], source[f + 1], saved[f], sums)
+                               : source[f + 1]);
       }
     }
-    for (int k = 0; BACKWARD && k < 2; k++) sum_at<double>(f, k, threadIdx.x) += sum[k];
   }
-}
+};
 
-template <Bundles KIND, bool BACKWARD, bool WIDE>
-__device__ __forceinline__ void blend_floats(const tm_map *map, const tm_taps *taps,
-                                             const Share &share, Column column) {
-  constexpr int LATE = BACKWARD; // the tap in the later frame
-  const tm_dtype dtype = WIDE                               ? TM_FLOAT32
-                         : map->dtype[TM_OUT] == TM_FLOAT16 ? TM_FLOAT16
-                                                            : TM_BFLOAT16;
-  const auto load = [&](int operand) {
-    const Global from = {column.at[operand]};
-    return KIND == Bundles::PACKED
-               ? load_packed(from, dtype, 0)
-               : load_bundle(from, dtype, int64_t{0}, column.step[operand], column.count);
-  };
-  const auto exists = [&](int64_t frame) {
-    return static_cast<uint64_t>(frame) < static_cast<uint64_t>(taps->frames.size);
-  };
-  const auto weight = [&](int64_t frame) {
-    return share.grouped && exists(frame)
-               ? tm_cube_load(&taps->weight, share.clip, frame, share.group)
-               : 1;
-  };
-  int64_t frame = share.grouped ? tm_tap_frame(BACKWARD, &share.split, share.first_frame, !LATE)
-                                : share.first_frame - 1;
-  column.at[TM_SOURCE] += frame * taps->stride[TM_SOURCE][1];
-  // Each load below waits for the one before, and narrow ones keep too few bytes in flight, so all
-  // are fetched first. Neighbouring threads take different elements, and so meet every sector.
-  const int sample = KIND == Bundles::PACKED
-                         ? 0
-                         : min(static_cast<int>(threadIdx.x % TM_BUNDLE), column.count - 1);
-  const auto fetch = [&](int operand, int frames) {
-    prefetch(column.at[operand] + frames * taps->stride[operand][1] +
-             sample * column.step[operand]);
-  };
-#pragma unroll 1
-  for (int f = 1; !WIDE && sample >= 0 && f <= share.frames; f++) {
-    if (exists(frame + f)) fetch(TM_SOURCE, f);
-    if (BACKWARD && share.grouped) fetch(TM_SAVED, f - 1);
-  }
-  Packed early = share.grouped && exists(frame) ? load(TM_SOURCE) : Packed{};
-  double early_weight = BACKWARD ? weight(frame) : 1;
-#pragma unroll 1
-  for (int f = 0; f < share.frames; f++) {
-    column.at[TM_SOURCE] += taps->stride[TM_SOURCE][1];
-    const Packed late = exists(++frame) ? load(TM_SOURCE) : Packed{};
-    const Packed saved = BACKWARD && share.grouped ? load(TM_SAVED) : Packed{};
-    const double late_weight = weight(BACKWARD ? frame : share.first_frame + f);
-    const Floats tap[] = {widen(LATE ? early : late, dtype), widen(LATE ? late : early, dtype)};
-    const auto near = static_cast<float>(share.split.near * (BACKWARD ? early_weight : 1));
-    const auto far = static_cast<float>(share.split.far * (BACKWARD ? late_weight : 1));
-    const float gain = BACKWARD ? 1 : static_cast<float>(late_weight);
-    const Floats input = widen(saved, dtype);
-    Floats result;
-    float sum[2] = {};
-#pragma unroll
-    for (int i = 0; i < TM_BUNDLE; i++) {
-      result.value[i] = gain * (__fmul_rn(near, tap[0].value[i]) + __fmul_rn(far, tap[1].value[i]));
-      for (int k = 0; k < 2; k++) sum[k] += tap[k].value[i] * input.value[i];
-    }
-    store_bundle<KIND>(column.at[TM_OUT], dtype, column.step[TM_OUT], column.count,
-                       share.grouped ? narrow(result, dtype) : Packed{late});
-    for (int k = 0; BACKWARD && k < 2; k++) sum_at<float>(f, k, threadIdx.x) += sum[k];
-    column.at[TM_OUT] += taps->stride[TM_OUT][1];
-    if (BACKWARD) column.at[TM_SAVED] += taps->stride[TM_SAVED][1];
-    early = late;
-    early_weight = late_weight;
-  }
-}
-
-// Adds the threads' sums up by group. The first row of shared memory holds their groups.
+// Adds the threads' sums up by group and frame, each by a team of lanes.
 template <class Real>
-__device__ __forceinline__ void store_products(const tm_taps *taps, const Share &share, bool busy) {
-  int *groups = reinterpret_cast<int *>(shared_memory());
-  const int64_t first_group = taps->slotted ? 0 : share.tile;
-  const int count = taps->slotted ? static_cast<int>(taps->groups.size) : 1;
-  groups[threadIdx.x] = busy && share.grouped ? static_cast<int>(share.group - first_group) : -1;
-  __syncthreads();
-  const int64_t part = share.piece * taps->parts + (taps->slotted ? share.tile : 0);
+__device__ __forceinline__ void store_products(const tm_taps *taps, const Share &share,
+                                               const Array<Real, 2> *sums) {
+  const tm_slots &slots = taps->slots;
+  const int thread = static_cast<int>(threadIdx.x);
+  const int64_t first_group = int64_t{share.tile} * slots.tile;
+  const int groups = static_cast<int>(tm_clamp(slots.groups - first_group, 0, slots.tile));
+  const int team = 1 << slots.log_team;
+  const int lane = thread & (team - 1);
 #pragma unroll 1
-  for (int g = 0; g < count; g++) {
-    const int64_t pair = share.clip * taps->groups.size + first_group + g;
-    double *products =
-        taps->products + 2 * ((pair * taps->pieces.size * taps->parts + part) * taps->frames.size +
-                              share.first_frame);
-#pragma unroll 1
-    for (int f = static_cast<int>(threadIdx.x / WARP); f < share.frames;
-         f += static_cast<int>(blockDim.x / WARP)) {
-      Real sum[2] = {};
-      for (unsigned thread = threadIdx.x % WARP; thread < blockDim.x; thread += WARP)
-        for (int k = 0; k < 2; k++) sum[k] += groups[thread] == g ? sum_at<Real>(f, k, thread) : 0;
-      const double2 totals = {warp_sum(sum[0]), warp_sum(sum[1])};
-      if (threadIdx.x % WARP == 0) reinterpret_cast<double2 *>(products)[f] = totals;
-    }
+  for (int first = thread & -WARP; first < groups << slots.log_spell << slots.log_team;
+       first += static_cast<int>(blockDim.x)) {
+    const int i = (first + thread % WARP) >> slots.log_team;
+    const int group = i >> slots.log_spell;
+    const int f = i - (group << slots.log_spell);
+    const bool busy = group < groups && f < share.frames;
+    const Array<Real, 2> *members = sums + f * SUMS_PITCH + group * slots.members;
+    Real sum[2] = {};
+#pragma unroll 4
+    for (int member = busy ? lane : slots.members; member < slots.members; member += team)
+      for (int k = 0; k < 2; k++) sum[k] += members[member].item[k];
+    const double2 totals = {team_sum(sum[0], team), team_sum(sum[1], team)};
+    const int64_t pair = share.clip * slots.groups + first_group + group;
+    if (busy && lane == 0)
+      *reinterpret_cast<double2 *>(tm_products_at(taps, pair, share.piece, share.first_frame + f)) =
+          totals;
   }
 }
 
-template <Bundles KIND, bool BACKWARD, bool WIDE>
-__global__ void __launch_bounds__(TM_TAP_THREADS,
-                                  KIND == Bundles::DOUBLE ? 2 : RESIDENT_BLOCKS + !BACKWARD)
+template <tm_dtype DTYPE, class Unit, bool BACKWARD>
+__global__ void __launch_bounds__(TM_TAP_THREADS, BACKWARD ? 6 : 8)
     blend_kernel(const __grid_constant__ TapArguments arguments) {
-  using Real = std::conditional_t<KIND == Bundles::DOUBLE, double, float>;
+  using Values = Vector<DTYPE, Unit>;
   const tm_map *map = arguments.map();
   const tm_taps *taps = &arguments.plan;
-  const tm_lines *lines = &taps->lines;
-  const Share share(map, taps);
-  const bool busy = share.turn < taps->turns && share.slot < taps->slots;
-  for (int f = 0; BACKWARD && f < share.frames; f++)
-    for (int k = 0; k < 2; k++) sum_at<Real>(f, k, threadIdx.x) = 0;
+  const tm_slots &slots = taps->slots;
+  const Share share(taps);
+  const Tables<typename Values::Real> tables(slots, shared_memory());
+  const int thread = static_cast<int>(threadIdx.x);
+  const bool busy = thread < slots.threads;
+  auto *sums = tables.sums + (BACKWARD ? tm_place_by_group(&slots, thread) : 0);
+  if (BACKWARD) wait_for_last_launch();
+  fill_tables<BACKWARD>(tables, map, taps, share);
+  for (int f = 0; BACKWARD && busy && f < share.frames; f++) sums[f * SUMS_PITCH] = {};
+  __syncthreads();
 
   const int64_t begin = share.piece * taps->piece;
-  const int64_t end = busy ? tm_min(begin + taps->piece, lines->rows * lines->bundles.size) : 0;
+  const int64_t end = busy ? tm_min(begin + taps->piece, slots.items) : 0;
 #pragma unroll 1
-  for (int64_t bundle = begin + share.turn; bundle < end; bundle += taps->turns) {
-    const int64_t row = tm_divide(bundle, &lines->bundles);
-    const tm_bundle place = place_of<KIND>(lines, bundle - row * lines->bundles.size);
-    Column column = {};
-    column.count = place.count;
+  for (int64_t index = begin + thread; index < end; index += slots.threads) {
+    const tm_item item = tm_item_at(&slots, index);
+    const Group &group = tables.groups[item.group];
+    const tm_slot slot = tm_slot_at(&slots, Values::COUNT, &group.reach, &item);
+    Column<DTYPE, Unit, BACKWARD> column = {
+        taps, {}, slot.begin * Values::SIZE, slot.end * Values::SIZE};
 #pragma unroll
-    for (int i = 0; i <= (BACKWARD ? TM_SAVED : TM_SOURCE); i++) {
-      column.at[i] = tm_operand_at(map, static_cast<tm_operand>(i), row * lines->length) +
-                     place.first * lines->stride[i] +
-                     share.offset(taps, i, i == TM_SOURCE ? 0 : share.first_frame);
-      column.step[i] = lines->lanes.size * lines->stride[i];
-    }
-    if constexpr (KIND == Bundles::DOUBLE) {
-      blend_doubles<BACKWARD>(map, taps, share, column);
-    } else {
-      blend_floats<KIND, BACKWARD, WIDE>(map, taps, share, column);
-    }
-    if (!BACKWARD) break; // its pieces are one turn long
+    for (int k = TM_OUT; k <= (BACKWARD ? TM_SAVED : TM_SOURCE); k++)
+      column.at[k] = tm_operand_at(map, static_cast<tm_operand>(k), slot.index) + group.offset[k];
+    if (slot.begin < slot.end)
+      column.run(group, tables.blends + (item.group << slots.log_spell), sums);
   }
-  if (BACKWARD) store_products<Real>(taps, share, busy);
-}
-
-// A block finishes one group of one clip, and its warps share the frames.
-__global__ void __launch_bounds__(WARPS *WARP)
-    finish_kernel(const __grid_constant__ TapArguments arguments) {
-  const tm_taps *taps = &arguments.plan;
-  const int lane = static_cast<int>(threadIdx.x % WARP);
-  const int warp = static_cast<int>(threadIdx.x / WARP);
-  const int64_t pair = blockIdx.x;
-  const int64_t n = tm_divide(pair, &taps->groups);
-  const int64_t g = pair - n * taps->groups.size;
-  const tm_split split = tm_split_offset(arguments.map(), taps, n, g);
-  double sum = 0;
-  for (int64_t t = warp; t < taps->frames.size; t += WARPS) {
-    const double partial[] = {tm_sum_products(taps, pair, &split, t, 0, lane, WARP),
-                              tm_sum_products(taps, pair, &split, t, 1, lane, WARP)};
-    const double product[] = {warp_sum(partial[0]), warp_sum(partial[1])};
-    if (lane == 0) sum += tm_finish_frame(taps, &split, n, t, g, product);
-  }
-  double *sums = reinterpret_cast<double *>(shared_memory());
-  if (lane == 0) sums[warp] = sum;
+  if (!BACKWARD) return;
   __syncthreads();
-  if (threadIdx.x > 0) return;
-  for (int other = 1; other < WARPS; other++) sum += sums[other];
-  tm_cube_store(&taps->offset_grad, n, 0, g, sum);
+  store_products(taps, share, tables.sums);
 }
 
-template <Bundles KIND, bool BACKWARD>
-auto kernel_for(tm_dtype dtype) {
-  return dtype == TM_FLOAT32 ? blend_kernel<KIND, BACKWARD, true>
-                             : blend_kernel<KIND, BACKWARD, false>;
-}
-
-template <bool BACKWARD>
+template <tm_dtype DTYPE, class Unit>
 tm_status blend_frames(tm_context *context, const tm_map *map, const tm_taps *taps) {
-  const Bundles kind = bundles_of(map, &taps->lines);
-  const int64_t threads = tm_round_up(taps->turns * taps->tile.size, WARP);
-  const int64_t sums = (2 * taps->spell + 1) * threads * (kind == Bundles::DOUBLE ? 8 : 4);
-  const Grid grid = {taps->clips * taps->tiles.size * taps->pieces.size * taps->spells.size,
-                     threads, BACKWARD ? sums : 0};
-  const auto kernel =
-      kind == Bundles::PACKED  ? kernel_for<Bundles::PACKED, BACKWARD>(map->dtype[TM_OUT])
-      : kind == Bundles::LOOSE ? kernel_for<Bundles::LOOSE, BACKWARD>(map->dtype[TM_OUT])
-                               : blend_kernel<Bundles::DOUBLE, BACKWARD, true>;
-  return launch(context, kernel, grid, map, taps);
+  if constexpr (sizeof(Unit) < Vector<DTYPE, uint4>::SIZE) {
+    return TM_OK; // a slot has at least one element
+  } else {
+    using Real = typename Vector<DTYPE, Unit>::Real;
+    const tm_slots &slots = taps->slots;
+    const size_t frame =
+        slots.tile * sizeof(Blend<Real>) + taps->backward * SUMS_PITCH * sizeof(Array<Real, 2>);
+    const Grid grid = {
+        taps->clips * slots.tiles.size * taps->pieces.size * slots.spells.size,
+        tm_round_up(slots.threads, WARP),
+        static_cast<int64_t>(slots.tile * sizeof(Group) + (frame << slots.log_spell))};
+    return launch(context,
+                  taps->backward ? blend_kernel<DTYPE, Unit, true>
+                                 : blend_kernel<DTYPE, Unit, false>,
+                  grid, map, taps);
+  }
 }
 
 } // namespace
@@ -269,9 +295,17 @@ tm_status blend_frames(tm_context *context, const tm_map *map, const tm_taps *ta
 
 tm_status tm_cuda_interlace(tm_context *context, const tm_map *map, const tm_taps *taps) {
   using namespace tensormove;
-  if (!taps->backward) return blend_frames<false>(context, map, taps);
-  if (taps->jobs > 0) TM_TRY(blend_frames<true>(context, map, taps));
-  const Grid grid = {taps->clips * taps->groups.size, int64_t{WARPS} * WARP,
-                     WARPS * sizeof(double)};
-  return launch(context, finish_kernel, grid, map, taps);
+  return with_unit(taps->slots.length * map->unit, [&](auto unit) {
+    using Unit = decltype(unit);
+    switch (map->dtype[TM_OUT]) {
+    case TM_FLOAT16:
+      return blend_frames<TM_FLOAT16, Unit>(context, map, taps);
+    case TM_BFLOAT16:
+      return blend_frames<TM_BFLOAT16, Unit>(context, map, taps);
+    case TM_FLOAT32:
+      return blend_frames<TM_FLOAT32, Unit>(context, map, taps);
+    default:
+      return blend_frames<TM_FLOAT64, Unit>(context, map, taps);
+    }
+  });
 }

@@ -1,6 +1,8 @@
 // Byte surgery on 16-byte words, in registers.
 #pragma once
 
+#include <type_traits>
+
 #include "cuda/launch.cuh"
 
 namespace tensormove {
@@ -13,6 +15,10 @@ template <class T, int COUNT>
 struct alignas(sizeof(T) * COUNT < TM_WORD ? sizeof(T) * COUNT : TM_WORD) Array {
   T item[COUNT];
 };
+
+// An element in a register. Packing narrow ones would wait for their loads.
+template <class Unit>
+using Held = std::conditional_t<sizeof(Unit) < 4, uint32_t, Unit>;
 
 // Tells the compiler what it cannot see of a pointer that came from a table.
 template <class T>
@@ -100,6 +106,11 @@ __device__ __forceinline__ Word blend(const Word &low, const Word &high, int kee
     word.part[i] = (low.part[i] & ~mask) | (high.part[i] & mask);
   }
   return word;
+}
+
+// Bytes [begin, end) of a word, among zeros.
+__device__ __forceinline__ Word only_bytes(const Word &word, int begin, int end) {
+  return blend(blend({}, word, begin), {}, end);
 }
 
 // The part that holds byte i, chosen without indexing, which would put the word in memory.

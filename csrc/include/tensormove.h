@@ -89,7 +89,7 @@ typedef enum tm_kernel {
   TM_KERNEL_GATHER = 64,    /* on the GPU: small moves and very short runs, element by element */
   TM_KERNEL_SQUARES = 128,  /* on the GPU: transposition of aligned words */
   TM_KERNEL_DEAL = 256,     /* on the CPU: a pixel's groups, each written to its own place */
-  TM_KERNEL_CHAINS = 512,   /* on the CPU, in place: elements take each other's values in turn */
+  TM_KERNEL_CHAINS = 512,   /* in place: elements take each other's values in turn */
   TM_KERNEL_LOOPS = 1024,   /* on the CPU: small moves that only rearrange axes */
   TM_KERNEL_WEAVE = 2048    /* on the CPU: interleaves of a few contiguous strands */
 } tm_kernel;

@@ -1,5 +1,5 @@
-/* temporal_interlace: the grouped channels take the two-tap kernel, and the rest a plain
- * move unless the kernel has slots or whole pixels for them. */
+/* temporal_interlace: the grouped channels take the two-tap kernel. So do the rest, unless the
+ * CPU copies them in a plain move. */
 #include <limits.h>
 
 #include "core/launch.h"
@@ -38,6 +38,22 @@ static tm_cube cube_of(const tm_tensor *tensor) {
                     tm_step(tensor, tensor->rank - 1)}};
 }
 
+/* The elements that follow each other in one channel of a frame, in memory order. */
+static int64_t channel_run(const tm_tensor *out) {
+  int64_t run = 1;
+  for (int axis = 3; axis < out->rank; axis++)
+    if (out->shape[2] == 1 || out->strides[axis] < out->strides[2]) run *= out->shape[axis];
+  return run;
+}
+
+/* The channels of a pixel, if a CPU can take whole ones; or else 0. */
+static int64_t pixel_channels(const tm_tensor *const *tensors, int64_t groups, int64_t width) {
+  const int64_t channels = tensors[TM_OUT]->shape[2];
+  bool suits = groups <= TM_PIXEL_GROUPS && width < channels;
+  for (int i = 0; i <= TM_SAVED && tensors[i]; i++) suits &= tensors[i]->strides[2] == 1;
+  return suits ? channels : 0;
+}
+
 /* `tensors` holds TM_OUT, TM_SOURCE and, in backward, TM_SAVED. */
 static tm_status run(tm_context *context, const tm_tensor *const *tensors,
                      const tm_interlace *interlace, int64_t channels, tm_taps *taps) {
@@ -49,13 +65,10 @@ static tm_status run(tm_context *context, const tm_tensor *const *tensors,
   taps->frames = out->shape[1] ? tm_make_divider(out->shape[1]) : (tm_divider){0};
   taps->groups = tm_make_divider(groups);
   const int64_t width = channels / groups;
-  const int64_t wanted = empty ? 0 : tm_slot_channels(context, tensors, groups, width);
-  const int64_t slot = wanted ? wanted : width;
-  taps->pixel = empty ? 0 : tm_pixel_channels(context, tensors, groups, width);
-  const int64_t covered = wanted || taps->pixel ? out->shape[2] : channels;
-  taps->slotted = wanted;
-  taps->slots = wanted ? covered / slot : groups;
-  taps->width = tm_make_divider(width / slot);
+  const bool gpu = context->device == TM_CUDA;
+  const int64_t run = empty ? 0 : channel_run(out);
+  taps->slots = (tm_slots){.groups = groups, .width = width * run, .row = out->shape[2] * run};
+  taps->pixel = empty || gpu ? 0 : pixel_channels(tensors, groups, width);
   taps->offset = cube_of(interlace->offset);
   taps->weight = cube_of(interlace->weight);
 
@@ -63,16 +76,16 @@ static tm_status run(tm_context *context, const tm_tensor *const *tensors,
   tm_move_init(&group, out, tensors[TM_SOURCE]);
   tm_move_operand(&group, TM_SAVED, tensors[TM_SAVED]);
   for (int axis = 2; axis < out->rank && !empty; axis++) {
-    tm_axis *added = tm_add_axis(&group, axis == 2 ? slot : out->shape[axis], 0, 0);
+    tm_axis *added = tm_add_axis(&group, axis == 2 && !gpu ? width : out->shape[axis], 0, 0);
     for (int i = 0; i < operands; i++) added->stride[i] = tm_step(tensors[i], axis);
   }
   for (int i = 0; i < operands; i++) {
     taps->stride[i][0] = tm_step(tensors[i], 0);
     taps->stride[i][1] = tm_step(tensors[i], 1);
     taps->stride[i][2] = groups > 1 ? width * tm_step(tensors[i], 2) : 0;
-    taps->slot_stride[i] = taps->slots > 1 ? slot * tm_step(tensors[i], 2) : 0;
   }
-  if (empty || covered == out->shape[2]) return tm_run_interlace(context, &group, taps, empty);
+  if (empty || gpu || taps->pixel || channels == out->shape[2])
+    return tm_run_interlace(context, &group, taps, empty);
 
   tm_move rest;
   tm_move_init(&rest, out, tensors[TM_SOURCE]);

@@ -1,6 +1,6 @@
 /* A stand-in for the GPU, so that its planners meet hostile calls under the sanitizers too. It
- * checks each plan against what a launch allows. It also follows gather plans, a block at a time;
- * after any other plan, the result cannot be judged. */
+ * checks each plan against what a launch allows. It also follows those of gathers, squares and
+ * chains; after any other plan, the result cannot be judged. */
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
@@ -78,11 +78,38 @@ tm_status tm_cuda_gather(tm_context *context, const tm_gather *gather) {
   assert(gather->chunk > 0 && gather->chunk * gather->sides <= TM_MAX_THREADS * gather->width);
   assert(!gather->packed || (gather->count | gather->chunk) % TM_GATHER_WIDTH == 0);
   const uint32_t blocks = (uint32_t)tm_gather_chunks(gather);
-  if (gather->order == TM_SLIDE) clear_flags(&gather->waits, blocks + 1);
-  for (uint32_t ticket = 0; ticket < blocks; ticket++)
+  for (uint32_t block = 0; block < blocks; block++)
     for (uint32_t repeat = 0; repeat < gather->repeats; repeat++)
-      for (uint32_t side = 0; side < gather->sides; side++)
-        run_block(gather, gather->waits.descending ? blocks - 1 - ticket : ticket, side, repeat);
+      for (uint32_t side = 0; side < gather->sides; side++) run_block(gather, block, side, repeat);
+  return TM_OK;
+}
+
+static void follow_chain(const tm_chains *plan, uint32_t thread) {
+  const int moved = plan->moved_axes;
+  const size_t unit = (size_t)plan->unit;
+  tm_link link = tm_first_link(plan, moved, thread >= plan->second_share, thread);
+  if (!link.links) return;
+  char *at = tm_link_at(plan, moved, &link);
+  assert(tm_address(at) % plan->unit == 0);
+  if (plan->saving) {
+    memcpy(plan->saved + thread * unit, at, unit);
+    return;
+  }
+  char last[TM_WORD];
+  const char *closing = plan->wrap ? at : (const char *)plan->fill;
+  memcpy(last, plan->saved ? plan->saved + thread * unit : closing, unit);
+  for (int left = link.links; left > 0; left--) {
+    const bool inside = tm_follow(plan, moved, &link);
+    char *next = tm_link_at(plan, moved, &link);
+    memcpy(at, !inside ? (const char *)plan->fill : left > 1 ? next : last, unit);
+    at = next;
+  }
+}
+
+tm_status tm_cuda_chains(tm_context *context, const tm_chains *chains) {
+  (void)context;
+  for (uint32_t thread = 0; thread < tm_share_numbers(chains); thread++)
+    follow_chain(chains, thread);
   return TM_OK;
 }
 
@@ -128,11 +155,42 @@ tm_status tm_cuda_tiles(tm_context *context, const tm_map *map, const tm_tiles *
   return skip_work();
 }
 
+/* Checks that a frame's slots hold each element once, in its group. */
 tm_status tm_cuda_interlace(tm_context *context, const tm_map *map, const tm_taps *taps) {
   (void)context;
-  assert(map->cells <= TM_FEW_CELLS && (taps->jobs > 0 || taps->backward));
-  assert(taps->turns > 0 && taps->turns * taps->tile.size <= TM_TAP_THREADS);
-  assert(taps->spell * taps->spells.size >= taps->frames.size);
-  assert(taps->tile.size * taps->tiles.size >= taps->slots);
+  const tm_slots *slots = &taps->slots;
+  assert(map->cells <= TM_FEW_CELLS && slots->threads <= TM_TAP_THREADS);
+  assert(slots->spells.size << slots->log_spell >= taps->frames.size);
+  assert(taps->piece * taps->pieces.size >= slots->items && taps->piece % slots->threads == 0);
+  const int64_t count = slots->items / slots->in_tile.size * slots->row;
+  char *seen = calloc((size_t)count, 1);
+  for (int64_t i = 0; i < slots->tiles.size * slots->items; i++) {
+    const int64_t tile = i / slots->items;
+    const tm_item item = tm_item_at(slots, i % slots->items);
+    const int64_t group = tile * slots->tile + item.group;
+    const tm_reach reach = tm_reach_of(slots, tile, group);
+    const tm_slot slot = tm_slot_at(slots, slots->length, &reach, &item);
+    const int thread = (int)(i % slots->items % slots->threads);
+    assert(tm_place_by_group(slots, thread) / slots->members == item.group);
+    for (int64_t e = slot.index + slot.begin; e < slot.index + slot.end; e++) {
+      assert(tm_min(e % slots->row / slots->width, slots->groups) == tm_min(group, slots->groups));
+      assert(!seen[e]);
+      seen[e] = 1;
+      for (tm_operand k = TM_OUT; k <= TM_SAVED && map->data[k]; k++) {
+        const char *vector = tm_operand_at(map, k, slot.index);
+        assert(tm_address(vector) % ((int64_t)slots->length * map->unit) == 0);
+        assert(tm_operand_at(map, k, e) == vector + (e - slot.index) * map->unit);
+      }
+    }
+  }
+  assert(!memchr(seen, 0, (size_t)count));
+  free(seen);
+  return skip_work();
+}
+
+tm_status tm_cuda_products(tm_context *context, const tm_map *map, const tm_taps *taps) {
+  (void)context;
+  (void)map;
+  assert(taps->backward && (taps->products || !taps->jobs));
   return skip_work();
 }
