@@ -151,10 +151,11 @@ def test_repeats_that_end_inside_a_word(rows, dtype):
 
 @needs_cuda
 @pytest.mark.kernels
-@pytest.mark.parametrize("amounts", [(1, 1), (-2, 3)], ids=str)
-def test_short_rows_roll_along_with_their_segments(amounts):
+@pytest.mark.parametrize("amounts", [(1, 1), (-2, 3), (3, -1), (-1, -4)], ids=str)
+def test_short_rows_move_along_with_their_segments(amounts):
     x = guarded(data(1_000_003, 5, dtype=BF16))
-    assert check(call.roll_(x, amounts, (0, 1)), "cuda") == {"gather", "hold"}
+    for case in call.roll_(x, amounts, (0, 1)), call.shift_(x, amounts, (0, 1), 7):
+        assert check(case, "cuda") == {"gather", "hold"}
 
 
 @needs_cuda

@@ -134,7 +134,8 @@ static void plan_work(tm_gather *plan, tm_digits *digits, int64_t wanted, int64_
 static void plan_fetching(tm_gather *plan, const tm_digits *digits, double scatter, bool tuned) {
   const bool narrow_stores = plan->order == TM_COPY && plan->repeats > 1 && !plan->packed &&
                              plan->unit > 1 && is_narrow(plan);
-  const double most_scatter = plan->unit > 1 && plan->order == TM_COPY ? 1.5 : plan->packed ? 4 : 2;
+  const bool lone = plan->unit > 1 && plan->order == TM_COPY && plan->sides == 1;
+  const double most_scatter = lone ? 1.5 : plan->packed ? 4 : 2;
   if (narrow_stores || scatter > most_scatter || tm_broadcasts(digits)) return;
   const int ahead = is_narrow(plan) ? 2 * AHEAD : AHEAD;
   plan->ahead = tuned ? 1 : ahead / plan->unit / plan->repeats / plan->sides / plan->chunk;

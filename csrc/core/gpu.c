@@ -12,7 +12,12 @@ enum {
   RUNS_START = 9 << 22 /* the 2 us that runs and tiles take to fill their first tables */
 };
 
-enum { FEW_RUNS = 4096 }; /* up to here, planning tiles costs more than it saves */
+enum {
+  FEW_RUNS = 4096, /* up to here, planning tiles costs more than it saves */
+  /* A few blocks that hold such slabs take three times as long as a trip through the scratch. */
+  LONELY_SLAB = 16 << 10,
+  FEW_SLABS_BYTES = 1 << 20
+};
 
 static double bytes_of(const tm_move *move) {
   return (double)tm_volume(move, move->axes) * move->unit;
@@ -136,8 +141,10 @@ tm_status tm_gpu_hold(tm_context *context, const tm_move *move, tm_runs *runs, i
   tm_move rest;
   tm_runs rest_runs;
   tm_gather gather;
+  const bool lonely =
+      !context->tuning.kernel && slab > LONELY_SLAB && bytes_of(move) < FEW_SLABS_BYTES;
   const bool fits =
-      tm_gpu_suits_runs(context, move, runs) && tm_plan_hold(context, runs, move, slab);
+      !lonely && tm_gpu_suits_runs(context, move, runs) && tm_plan_hold(context, runs, move, slab);
   /* The fewer blocks fit a multiprocessor, the less of their locating is hidden. */
   const double cost = runs_cost(move, runs) * (1 + (double)runs->most_runs / TM_MAX_THREADS);
   const double by_runs = fits ? time_of(context, move, TM_KERNEL_RUNS, cost) : INFINITY;

@@ -8,7 +8,8 @@
 /* out = source * scale + bias + residual, where the last three are optional. */
 typedef enum { TM_OUT, TM_SOURCE, TM_RESIDUAL, TM_SCALE, TM_BIAS, TM_OPERANDS } tm_operand;
 
-/* A shift in place that the gather or slab kernel runs may take its fill from this operand. */
+/* A shift in place that the gather or slab kernel runs may take what its last coordinate
+ * fills from this operand. */
 #define TM_FILLER TM_RESIDUAL
 
 /* An axis has a stride in each operand, in the channel number that picks a group, and in each

@@ -23,9 +23,10 @@ static int64_t saved_stride(const segments *s, int axis) {
 }
 
 /* Adds an axis that segments do not cut. */
-static tm_axis *add_uncut_axis(tm_move *move, const tm_view_axis *axis, int64_t out_stride) {
+static tm_axis *add_uncut_axis(tm_move *move, const tm_view_axis *axis, int64_t out_stride,
+                               bool wrap) {
   return axis->offset
-             ? tm_add_shifted_axis(move, axis->size, out_stride, axis->stride, axis->offset, true)
+             ? tm_add_shifted_axis(move, axis->size, out_stride, axis->stride, axis->offset, wrap)
              : tm_add_axis(move, axis->size, out_stride, axis->stride);
 }
 
@@ -38,7 +39,7 @@ static tm_status save_edges(tm_inplace *j, const segments *s) {
   for (int i = 0; i < view->axes; i++) {
     const tm_view_axis *axis = &view->axis[i];
     if (i != s->outer) {
-      add_uncut_axis(&move, axis, saved_stride(s, i));
+      add_uncut_axis(&move, axis, saved_stride(s, i), view->wrap);
       continue;
     }
     tm_add_coord(&move, axis->size, view->wrap ? axis->size : 0, tm_min(axis->offset, 0));
@@ -65,7 +66,7 @@ static bool plan_shift(const tm_inplace *j, tm_gather *gather, const segments *s
     const tm_view_axis *axis = &view->axis[i];
     tm_axis *added = i == s->outer ? tm_add_shifted_axis(&move, length, axis->stride, axis->stride,
                                                          axis->offset, false)
-                                   : add_uncut_axis(&move, axis, axis->stride);
+                                   : add_uncut_axis(&move, axis, axis->stride, view->wrap);
     added->stride[TM_FILLER] = filler * saved_stride(s, i);
     if (i != s->outer || last) continue;
     const int64_t step = length * axis->stride;
@@ -99,9 +100,7 @@ static int64_t segment_length(const tm_context *context, const tm_view *view, in
 tm_status tm_try_segments(tm_inplace *j, const tm_view *view, int outer, bool *done) {
   const tm_tuning *tuning = &j->context->tuning;
   const tm_view_axis *moved = &view->axis[outer];
-  if (view->twin || (!view->wrap && tm_outermost_moved(view, outer) >= 0) ||
-      (tuning->kernel && tuning->kernel != TM_KERNEL_GATHER))
-    return TM_OK;
+  if (view->twin || (tuning->kernel && tuning->kernel != TM_KERNEL_GATHER)) return TM_OK;
   segments s = {.view = view,
                 .outer = outer,
                 .length = segment_length(j->context, view, outer),

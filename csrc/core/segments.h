@@ -7,7 +7,7 @@
 
 #include "core/passes.h"
 
-/* Moves a view along `outer`, if segments suit it, and sets `done`. Axes further in may roll too.
+/* Moves a view along `outer`, if segments suit it, and sets `done`. Axes further in may move too.
  */
 tm_status tm_try_segments(tm_inplace *j, const tm_view *view, int outer, bool *done);
 

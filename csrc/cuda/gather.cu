@@ -57,10 +57,9 @@ struct Trails {
     if (!plan.filler) return;
 #pragma unroll
     for (int e = 0; e < WIDTH; e++) {
-      if (!places.inside[e]) {
-        from[e] = reinterpret_cast<const Unit *>(plan.filler) + places.sum[e][TM_SUM_KEY];
-        step[e] = plan.step[TM_SUM_KEY];
-      }
+      if (!places.beyond[e]) continue;
+      from[e] = reinterpret_cast<const Unit *>(plan.filler) + places.sum[e][TM_SUM_KEY];
+      step[e] = plan.step[TM_SUM_KEY];
       loads[e] = stores[e];
     }
   }

@@ -10,6 +10,7 @@ template <int WIDTH>
 struct Places {
   uint32_t sum[WIDTH][TM_SUMS] = {};
   bool inside[WIDTH];
+  bool beyond[WIDTH] = {}; // outside along the last coordinate
 
   __device__ __forceinline__ Places(const tm_gather &plan, const uint32_t (&index)[WIDTH],
                                     tm_gather_form form = TM_ALL_SUMS) {
@@ -77,7 +78,8 @@ struct Places {
       const uint32_t position = sum[e][TM_SUM_POSITION + k];
       value[e] += position;
       value[e] = min(value[e], value[e] - coord.period);
-      inside[e] &= position < coord.limit && value[e] < coord.extent;
+      beyond[e] = position >= coord.limit || value[e] >= coord.extent;
+      inside[e] &= !beyond[e];
       sum[e][TM_SUM_SOURCE] += value[e] * coord.weight[0];
     }
     if (!coord.weight[1]) return;

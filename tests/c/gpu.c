@@ -25,12 +25,13 @@ tm_status tm_cuda_processors(tm_context *context, int *count) {
   return TM_OK;
 }
 
-/* Adds up an element's digits and coordinates. False if it is filled. */
-static bool locate(const tm_gather *plan, uint32_t index, uint32_t *sum) {
+/* Adds up an element's digits and coordinates. Returns a bit for each that fills it. */
+static unsigned locate(const tm_gather *plan, uint32_t index, uint32_t *sum) {
   for (uint32_t a = 0; a < plan->axes; a++) {
     index = tm_divide_small((int)index, plan->axis[a].by_inner);
     for (int s = 0; s < TM_SUMS; s++) sum[s] += index * plan->axis[a].weight[s];
   }
+  unsigned filling = 0;
   for (uint32_t k = 0; k < plan->coords; k++) {
     const tm_gather_coord *coord = &plan->coord[k];
     uint32_t g = 0;
@@ -43,11 +44,12 @@ static bool locate(const tm_gather *plan, uint32_t index, uint32_t *sum) {
     value += sum[TM_SUM_POSITION + k];
     if (value >= coord->period) value -= coord->period;
     if (sum[TM_SUM_POSITION + k] >= coord->limit || value < 0 || value >= coord->extent)
-      return false;
+      filling |= 1U << k;
+    if (filling) continue;
     sum[TM_SUM_SOURCE] += (uint32_t)value * coord->weight[0] +
                           tm_divide_small((int)value, coord->by_part) * coord->weight[1];
   }
-  return true;
+  return filling;
 }
 
 static void run_block(const tm_gather *plan, uint32_t block, uint32_t side, uint32_t repeat) {
@@ -57,15 +59,16 @@ static void run_block(const tm_gather *plan, uint32_t block, uint32_t side, uint
   const size_t unit = (size_t)plan->unit;
   for (uint32_t i = 0; i < plan->chunk && block * plan->chunk + i < plan->count; i++) {
     uint32_t sum[TM_SUMS] = {0};
-    const bool inside = locate(plan, block * plan->chunk + i, sum);
+    const unsigned filling = locate(plan, block * plan->chunk + i, sum);
     if (repeat + 1 == plan->repeats && sum[TM_SUM_PIECE] >= plan->last_piece) continue;
     for (int s = 0; s <= TM_SUM_KEY; s++) sum[s] += repeat * plan->step[s];
     for (int s = 0; s <= TM_SUM_SOURCE; s++) sum[s] += side * plan->side_step[s];
     held[i].to = plan->out + sum[TM_SUM_OUT] * unit;
     if (plan->packed) assert((uintptr_t)held[i].to / unit % TM_GATHER_WIDTH == i % TM_GATHER_WIDTH);
-    const char *fill =
-        plan->filler ? plan->filler + sum[TM_SUM_KEY] * unit : (const char *)plan->fill;
-    memcpy(held[i].value, inside ? plan->source + sum[TM_SUM_SOURCE] * unit : fill, unit);
+    const char *fill = plan->filler && filling >> (plan->coords - 1)
+                           ? plan->filler + sum[TM_SUM_KEY] * unit
+                           : (const char *)plan->fill;
+    memcpy(held[i].value, !filling ? plan->source + sum[TM_SUM_SOURCE] * unit : fill, unit);
   }
   for (uint32_t i = 0; i < plan->chunk; i++)
     if (held[i].to) memcpy(held[i].to, held[i].value, unit);
