@@ -106,7 +106,7 @@ tm_status tm_gpu_combine(tm_context *context, const tm_move *move) {
   if (prefer_squares(context, &squares, &map, move)) return launch_squares(context, &map, &squares);
   tm_lines lines;
   int order[TM_AXIS_ROOM] = {0};
-  tm_plan_lines(&lines, move, 0);
+  tm_plan_lines(&lines, move);
   tm_source_order(move, order);
   /* A line that crosses the source's rows is as good as a run per element. */
   const int64_t count = order[0] == 0 ? lines.rows : lines.rows * lines.length;

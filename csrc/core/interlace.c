@@ -20,15 +20,14 @@ static int64_t turns_of(const tm_context *context, const tm_taps *taps, int unit
 
 /* Sets the shortest piece, and returns what there is to cut into pieces. */
 static int64_t plan_work(const tm_context *context, const tm_move *move, tm_taps *taps) {
-  int64_t bits = 0;
-  for (int i = TM_OUT; i <= TM_SAVED; i++) bits |= taps->stride[i][0] | taps->stride[i][1];
   if (context->device == TM_CUDA) {
+    int64_t bits = 0;
+    for (int i = TM_OUT; i <= TM_SAVED; i++) bits |= taps->stride[i][0] | taps->stride[i][1];
     tm_plan_slots(context, &taps->slots, move, bits, taps->frames.size);
     taps->piece = taps->slots.threads * turns_of(context, taps, move->unit);
     return taps->slots.items;
   }
-  for (int i = TM_OUT; i <= TM_SAVED; i++) bits |= taps->stride[i][2];
-  tm_plan_lines(&taps->lines, move, bits);
+  tm_plan_lines(&taps->lines, move);
   if (taps->pixel && taps->lines.stride[TM_OUT] != move->unit) /* a group is one channel */
     tm_plan_line_parts(&taps->lines, move, 0, 1, 1);
   const int64_t tuned = context->tuning.chunk_bytes;

@@ -9,15 +9,14 @@ static bool on_words(const tm_lines *lines, const tm_move *move, int operand, in
          lines->stride[operand] == tm_dtype_size(move->dtype[operand]);
 }
 
-static void plan(tm_lines *lines, const tm_move *move, int64_t length, int64_t grain,
-                 int64_t bits) {
+static void plan(tm_lines *lines, const tm_move *move, int64_t length, int64_t grain) {
   lines->length = length;
   lines->rows = tm_volume(move, move->axes) / length;
   for (int operand = 0; operand < TM_OPERANDS; operand++)
     lines->stride[operand] = lines->axes ? move->axis[0].stride[operand] : 0;
 
-  const bool words = move->dtype[TM_SOURCE] != TM_FLOAT64 &&
-                     on_words(lines, move, TM_OUT, bits | grain * move->unit);
+  const bool words =
+      move->dtype[TM_SOURCE] != TM_FLOAT64 && on_words(lines, move, TM_OUT, grain * move->unit);
   lines->packed = words && (length | grain) % TM_BUNDLE == 0;
   for (int i = TM_RESIDUAL; i < TM_OPERANDS; i++) {
     const bool one_number = i != TM_RESIDUAL && !lines->stride[i] && move->dtype[i] != TM_FLOAT64;
@@ -32,11 +31,11 @@ static void plan(tm_lines *lines, const tm_move *move, int64_t length, int64_t g
 void tm_plan_line_parts(tm_lines *lines, const tm_move *move, int axes, int64_t length,
                         int64_t grain) {
   lines->axes = axes;
-  plan(lines, move, length, grain, 0);
+  plan(lines, move, length, grain);
 }
 
-void tm_plan_lines(tm_lines *lines, const tm_move *move, int64_t bits) {
+void tm_plan_lines(tm_lines *lines, const tm_move *move) {
   lines->axes = move->axes > 0 && tm_is_plain(move, move->axis);
-  plan(lines, move, tm_volume(move, lines->axes), 0, bits);
+  plan(lines, move, tm_volume(move, lines->axes), 0);
   lines->packed &= on_words(lines, move, TM_SOURCE, 0);
 }

@@ -57,8 +57,7 @@ TM_INLINE void tm_combine(const tm_map *map, char *const *at) {
 void tm_plan_line_parts(tm_lines *lines, const tm_move *move, int axes, int64_t length,
                         int64_t grain);
 
-/* Plans lines that are as long as they can be. `bits` has any further output offsets that they
- * start at, or-ed together. */
-void tm_plan_lines(tm_lines *lines, const tm_move *move, int64_t bits);
+/* Plans lines that are as long as they can be. */
+void tm_plan_lines(tm_lines *lines, const tm_move *move);
 
 #endif

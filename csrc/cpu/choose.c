@@ -169,7 +169,7 @@ tm_status tm_cpu_combine(tm_context *context, tm_move *move) {
       try_tiles(context, move))
     return TM_OK;
   tm_lines lines;
-  tm_plan_lines(&lines, move, 0);
+  tm_plan_lines(&lines, move);
   tm_status status = TM_OK;
   if ((wants_table(context, move, lines.rows, (int64_t)SHORT_LINE * move->unit) ||
        has_small_sheets(context, move, &lines)) &&

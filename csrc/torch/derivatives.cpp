@@ -88,13 +88,20 @@ Tensor sum_per_channel(const Tensor &image) {
       return sum_per_channel(halves[0]) + sum_per_channel(halves[1]);
     }
   }
-  // On CUDA, two steps take half the time, but need room. Many small planes go by the batch first.
+  // On CUDA, two steps take half the time, but need room. Many small planes go by the batch first,
+  // unless channels are innermost. There one step is faster for few channels, or for some more of
+  // them in large planes.
   constexpr int64_t kMostSums = 1 << 18;
   constexpr int64_t kLargePlane = 512;
+  constexpr int64_t kFewChannels = 8;
+  constexpr int64_t kSomeChannels = 64;
   if (image.is_cuda() && !at::isTensorSubclassLike(image)) {
     const int64_t plane = image.size(2) * image.size(3);
-    const bool by_batch = plane < std::min(image.size(0), kLargePlane);
-    if ((by_batch ? plane : image.size(0)) * image.size(1) <= kMostSums)
+    const bool innermost = image.stride(1) == 1 && image.size(1) > 1;
+    const bool by_batch = !innermost && plane < std::min(image.size(0), kLargePlane);
+    const bool one_step =
+        innermost && image.size(1) < (plane > kLargePlane ? kSomeChannels : kFewChannels);
+    if (!one_step && (by_batch ? plane : image.size(0)) * image.size(1) <= kMostSums)
       return by_batch ? image.sum(0, false, wide).sum({1, 2})
                       : image.sum({2, 3}, false, wide).sum(0);
   }
