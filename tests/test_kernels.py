@@ -85,6 +85,7 @@ FITTING_ON_CUDA = {
     "chains-strided": call.shift_(stepped(data(110_000, 21)), 30, 0),
     "chains-closed": call.roll_(data(9, 17, 17, 1004), -3, 1),
     "chains-three-axes": call.roll_(data(2, 97, 97, 97, dtype=torch.int64), (2, -2, 79), (1, 2, 3)),
+    "gather-few-large-slabs": call.roll_(data(2, 256, 24, dtype=torch.int64).but(offset=1), 2, 1),
     "chains-far": call.roll_(data(3001, 4099), (1234, 1001), (0, 1)),
     "interlace-clips": FITTING["interlace-clips"],
 }

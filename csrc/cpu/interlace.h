@@ -64,8 +64,8 @@ static void aim_ahead(blend *b, const tm_taps *taps, const passage *p, int64_t t
   }
 }
 
-/* Goes on to the next `bytes` of a pixel, of which `whole` has the first group's fetches. Where all
- * of dense pixels is read, each part takes its share of them, so that memory is read in order. */
+/* Aims at some channels of the pixels that `whole` aims at. Where those are dense and read whole,
+ * each part takes its share of them instead, so that memory is read in order. */
 TM_INLINE void aim_part(blend *b, const tm_cpu_job *job, const blend *whole, int64_t rows,
                         tm_range channels) {
   const tm_taps *taps = job->taps;
