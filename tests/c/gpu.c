@@ -65,7 +65,7 @@ static void run_block(const tm_gather *plan, uint32_t block, uint32_t side, uint
     for (int s = 0; s <= TM_SUM_SOURCE; s++) sum[s] += side * plan->side_step[s];
     held[i].to = plan->out + sum[TM_SUM_OUT] * unit;
     if (plan->packed) assert((uintptr_t)held[i].to / unit % TM_GATHER_WIDTH == i % TM_GATHER_WIDTH);
-    const char *fill = plan->filler && filling >> (plan->coords - 1)
+    const char *fill = plan->filler && 2 * filling >> plan->coords
                            ? plan->filler + sum[TM_SUM_KEY] * unit
                            : (const char *)plan->fill;
     memcpy(held[i].value, !filling ? plan->source + sum[TM_SUM_SOURCE] * unit : fill, unit);
