@@ -81,7 +81,7 @@ def test_many_samples(case, limit, side, device):
 
 @pytest.mark.parametrize(
     ("name", "fraction", "kernel"),
-    [("roll", 0.6, "runs"), ("roll_", 1e-5, None), ("roll_", 0.4, None)],
+    [("roll", 0.6, "runs"), ("roll_", 1e-5, "slide"), ("roll_", 0.4, None)],
 )
 def test_one_long_row(name, fraction, kernel, limit, side, device):
     _require(limit * (2 if name == "roll" else 1), device)
