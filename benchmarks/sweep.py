@@ -38,8 +38,13 @@ def run(options: Namespace) -> list[Result]:
                 measure(case, options.device, options.isa, with_eager=True, roof_from_bytes=counted)
             )
     print(f"seed {options.seed}: {len(results)} calls; tensors read dtype[shape]:[strides]+offset")
-    _report([result for result in results if result.seconds], options.worst)
+    _report([r for r in results if r.seconds and not _moves_nothing(r)], options.worst)
     return results
+
+
+def _moves_nothing(result: Result) -> bool:
+    """As a roll in place by a whole turn, whose share would be many times the roof."""
+    return result.op.endswith("_") and result.kernels == "none"
 
 
 def _takes_two_passes(case: Case) -> bool:

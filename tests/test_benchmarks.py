@@ -1,9 +1,13 @@
 """The benchmarks' figures rest on peers that compute the op, and on the count of bytes."""
 
+import math
+import re
+from argparse import Namespace
+
 import pytest
 import torch
 
-from benchmarks import eager, rows
+from benchmarks import eager, rows, sweep
 from benchmarks.cases import Operand, call, dense
 from benchmarks.draw import draw
 from benchmarks.measure import bound, measure
@@ -43,6 +47,14 @@ def test_a_wrong_result_is_not_timed(monkeypatch):
     result = measure(call("roll", dense(torch.uint8, 64), 1, 0), "cpu", None, with_eager=False)
     assert "WRONG RESULT" in result.errors[0]
     assert not result.seconds
+
+
+def test_a_call_that_moves_nothing_is_left_out_of_the_means(monkeypatch, capsys):
+    cases = [call("roll_", dense(torch.uint8, 4, 1, 1 << 20), (1,), (dim,)) for dim in (0, 1)]
+    monkeypatch.setattr(sweep, "draw", lambda _seed, index, *_: cases[index])
+    options = {"device": "cpu", "isa": None, "seed": 0, "only": [0, 1], "filter": "", "worst": 0}
+    assert len(sweep.run(Namespace(**options, largest_mb=None, seconds=math.inf))) == 2
+    assert re.search(r"geometric mean [\d.]+ \(1\)", capsys.readouterr().out)
 
 
 def test_every_op_is_drawn():
