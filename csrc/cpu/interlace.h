@@ -51,7 +51,8 @@ typedef struct {
 } passage;
 
 /* Aims at a later frame of a group, which may be one of the next sheet's first. */
-static void aim_ahead(blend *b, const tm_taps *taps, const passage *p, int64_t t, int64_t group) {
+TM_INLINE void aim_ahead(blend *b, const tm_taps *taps, const passage *p, int64_t t,
+                         int64_t group) {
   const sheet *s = &p->sheet;
   const int64_t lead = taps->pixel ? p->most_lead : p->lead[group - p->groups.begin];
   for (int k = 0; k <= taps->backward; k++) {
@@ -95,33 +96,32 @@ static void copy_ungrouped(const tm_cpu_job *job, const blend *b, const passage 
   }
 }
 
-static void blend_frame(const tm_cpu_job *job, const passage *p, const tm_job *jobs, int64_t t,
-                        double *const *products) {
+static void blend_frame(const tm_cpu_job *job, blend *b, const passage *p, const tm_job *jobs,
+                        int64_t t, double *const *products) {
   const tm_taps *taps = job->taps;
   const sheet *s = &p->sheet;
   const int64_t grouped = s->length * taps->groups.size;
   blend whole;
-  blend b = {0};
   if (taps->pixel) aim_ahead(&whole, taps, p, t, 0);
   if (taps->pixel >= LANES && s->length <= NARROW_GROUP && !tm_is_double(job->map)) {
     for (int64_t first = 0; first < grouped; first += LANES) {
-      aim_part(&b, job, &whole, s->rows, (tm_range){first, tm_min(first + LANES, grouped)});
-      blend_column(job, jobs, &b, s, first, products);
+      aim_part(b, job, &whole, s->rows, (tm_range){first, tm_min(first + LANES, grouped)});
+      blend_column(job, jobs, b, s, first, products);
     }
   } else {
     for (int64_t i = 0; i < p->groups.end - p->groups.begin; i++) {
       if (taps->pixel) {
-        aim_part(&b, job, &whole, s->rows, (tm_range){i * s->length, (i + 1) * s->length});
+        aim_part(b, job, &whole, s->rows, (tm_range){i * s->length, (i + 1) * s->length});
       } else {
-        aim_ahead(&b, taps, p, t, p->groups.begin + i);
+        aim_ahead(b, taps, p, t, p->groups.begin + i);
       }
-      blend_sheet(job->map, &jobs[i], &b, s);
-      if (taps->backward) collect_sums(&b, products[i]);
+      blend_sheet(job->map, &jobs[i], b, s);
+      if (taps->backward) collect_sums(b, products[i]);
     }
   }
   if (taps->pixel <= grouped) return;
-  aim_part(&b, job, &whole, s->rows, (tm_range){grouped, taps->pixel});
-  copy_ungrouped(job, &b, p, t);
+  aim_part(b, job, &whole, s->rows, (tm_range){grouped, taps->pixel});
+  copy_ungrouped(job, b, p, t);
 }
 
 /* Finds the sheet that starts at `bundle`, or else the next clip's first. */
@@ -145,6 +145,7 @@ static void blend_piece(const tm_cpu_job *cpu_job, int64_t n, tm_range groups, i
   const int64_t frames = taps->frames.size;
   tm_split splits[GROUP_BATCH];
   double *products[GROUP_BATCH] = {NULL};
+  blend b = {0};
   passage p = {.clip = n, .groups = groups};
   for (int64_t g = groups.begin; g < groups.end; g++) {
     const int64_t i = g - groups.begin;
@@ -169,7 +170,7 @@ static void blend_piece(const tm_cpu_job *cpu_job, int64_t n, tm_range groups, i
         jobs[i] = tm_job_of(taps, taps->backward, splits[i], n, t, groups.begin + i, piece);
         sums[i] = products[i] ? products[i] + 2 * t : NULL;
       }
-      blend_frame(cpu_job, &p, jobs, t, sums);
+      blend_frame(cpu_job, &b, &p, jobs, t, sums);
     }
   }
 }

@@ -5,11 +5,10 @@
 
 enum {
   CACHED_BYTES = 1 << 20, /* fetching ahead made a smaller move up to 1.5 times as slow */
-  /* While the output fits the last cache, plain stores are up to 30 points faster, and leave it
-   * there for its reader. The scattered lines of tiles and deals gain 20 points from streaming
-   * sooner, and so do the bands of slabs. */
-  STREAM_BYTES = 24 << 20,
-  BANDED_STREAM_BYTES = 12 << 20,
+  /* While the output and the source fit the last cache, plain stores are up to 30 points faster,
+   * and leave the output there for its reader. Beyond that, streaming is a quarter faster. The
+   * scattered lines of tiles and deals gain 20 points from it sooner. */
+  STREAM_BYTES = 12 << 20,
   SCATTERED_STREAM_BYTES = 8 << 20,
   WIDEST_LANES = 16 /* floats in a register of AVX-512 */
 };
@@ -65,10 +64,7 @@ static void spread(const tm_context *context, tm_task task, tm_cpu_job *job, int
                    int64_t bytes) {
   const bool tuned = context->tuning.chunk_bytes > 0; /* small tensors then act as huge ones */
   const bool scattered = task == kernels_for(context)->tiles || job->dealing;
-  const bool banded = task == kernels_for(context)->slabs;
-  job->stream = tuned || bytes >= (scattered ? SCATTERED_STREAM_BYTES
-                                   : banded  ? BANDED_STREAM_BYTES
-                                             : STREAM_BYTES);
+  job->stream = tuned || bytes >= (scattered ? SCATTERED_STREAM_BYTES : STREAM_BYTES);
   if (context->parallel_for && items > 1 && (tuned || bytes >= TM_PARALLEL_BYTES)) {
     context->parallel_for(context->user, items, task, job);
   } else {
