@@ -21,9 +21,10 @@ static int64_t turns_of(const tm_context *context, const tm_taps *taps, int unit
 /* Sets the shortest piece, and returns what there is to cut into pieces. */
 static int64_t plan_work(const tm_context *context, const tm_move *move, tm_taps *taps) {
   if (context->device == TM_CUDA) {
-    int64_t bits = 0;
-    for (int i = TM_OUT; i <= TM_SAVED; i++) bits |= taps->stride[i][0] | taps->stride[i][1];
-    tm_plan_slots(context, &taps->slots, move, bits, taps->frames.size);
+    tm_clips clips = {taps->clips, taps->frames.size, {0}};
+    for (int i = TM_OUT; i <= TM_SAVED; i++)
+      clips.bits[i] = taps->stride[i][0] | taps->stride[i][1];
+    tm_plan_slots(context, &taps->slots, move, &clips);
     taps->piece = taps->slots.threads * turns_of(context, taps, move->unit);
     return taps->slots.items;
   }

@@ -1,21 +1,22 @@
 #include "core/slots.h"
 
+#include <string.h>
+
 enum {
   TUNED_THREADS = 5,
-  MAX_TILE = 16,  /* groups; keeps a block's table small */
-  MAX_SPELL = 16, /* frames */
+  MAX_TILE = 16,     /* groups; keeps a block's table small */
+  MAX_SPELL = 16,    /* frames */
+  NARROW_VECTOR = 4, /* bytes */
+  LOOSE_BYTES = 8 << 20,
   WARP = 32
 };
 
-/* The most elements that are contiguous and aligned in every operand. */
-static int longest_vector(const tm_slots *slots, const tm_move *move, int64_t bits) {
-  if (move->axes == 0) return 1;
+/* The most elements that are contiguous and aligned in an operand. */
+static int longest_vector(const tm_slots *slots, const tm_move *move, tm_operand operand,
+                          int64_t bits) {
+  if (move->axes == 0 || move->axis[0].stride[operand] != move->unit) return 1;
   bits |= (move->axis[0].size | slots->row) * move->unit;
-  for (int i = TM_OUT; i <= TM_RESIDUAL && move->data[i]; i++) {
-    if (move->axis[0].stride[i] != move->unit) return 1;
-    bits |= tm_start_bits(move, i, (tm_range){0, 1});
-  }
-  return tm_alignment(bits) / move->unit;
+  return tm_alignment(bits | tm_start_bits(move, operand, (tm_range){0, 1})) / move->unit;
 }
 
 static int64_t slots_in_group(const tm_slots *slots, int length) {
@@ -27,10 +28,31 @@ static int64_t slots_in_row(const tm_slots *slots, int length) {
   return slots->groups * slots_in_group(slots, length) + slots->row / length - grouped / length;
 }
 
-void tm_plan_slots(const tm_context *context, tm_slots *slots, const tm_move *move, int64_t bits,
-                   int64_t frames) {
-  int length = longest_vector(slots, move, bits);
+/* Halves a vector while that takes no more slots. */
+static int useful_length(const tm_slots *slots, int length) {
   while (length > 1 && slots_in_row(slots, length / 2) <= slots_in_row(slots, length)) length /= 2;
+  return length;
+}
+
+/* Loose words are up to 25 points faster than narrow vectors, if they leave enough threads. */
+static int plan_vectors(tm_slots *slots, const tm_move *move, const int64_t *bits, bool large) {
+  const int stored = longest_vector(slots, move, TM_OUT, bits[TM_OUT]);
+  int shared = stored;
+  for (tm_operand i = TM_SOURCE; i <= TM_RESIDUAL && move->data[i]; i++)
+    shared = (int)tm_min(shared, longest_vector(slots, move, i, bits[i]));
+  slots->loose = large && shared * move->unit <= NARROW_VECTOR &&
+                 useful_length(slots, stored) * move->unit == TM_WORD;
+  if (slots->loose) memcpy(slots->step, move->axis[0].stride, sizeof slots->step);
+  return useful_length(slots, slots->loose ? stored : shared);
+}
+
+void tm_plan_slots(const tm_context *context, tm_slots *slots, const tm_move *move,
+                   const tm_clips *clips) {
+  const int64_t frames = clips->frames;
+  const bool large =
+      context->tuning.chunk_bytes > 0 ||
+      clips->count * frames * tm_volume(move, move->axes) * move->unit >= LOOSE_BYTES;
+  const int length = plan_vectors(slots, move, clips->bits, large);
   const int64_t in_group = slots_in_group(slots, length);
   const int64_t groups = tm_ceil_div(slots_in_row(slots, length), in_group);
   const int64_t most = context->tuning.chunk_bytes > 0 ? TUNED_THREADS : TM_TAP_THREADS;

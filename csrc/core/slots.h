@@ -15,6 +15,9 @@ enum { TM_TAP_THREADS = 128 };
 typedef struct {
   int64_t groups, width, row; /* the last two count elements */
   int length;                 /* elements in a vector */
+  /* A loose vector is a word of the output alone. Its elements are loaded singly, `step` apart. */
+  bool loose;
+  int64_t step[TM_RESIDUAL + 1];
   int tile, log_spell;
   tm_divider tiles, spells;
   tm_divider in_group, in_tile; /* slots in a row */
@@ -75,9 +78,13 @@ TM_INLINE int tm_place_by_group(const tm_slots *slots, int thread) {
   return group * slots->members + (row - group) * (int)slots->in_group.size + number;
 }
 
-/* Plans the rest of the slots, given their groups, width and row. `move` covers one frame, and
- * `bits` has the offsets of frames and clips, or-ed together. */
-void tm_plan_slots(const tm_context *context, tm_slots *slots, const tm_move *move, int64_t bits,
-                   int64_t frames);
+typedef struct {
+  int64_t count, frames;
+  int64_t bits[TM_RESIDUAL + 1]; /* each operand's offsets of clips and frames, or-ed together */
+} tm_clips;
+
+/* Plans the rest of the slots, given their groups, width and row. `move` covers one frame. */
+void tm_plan_slots(const tm_context *context, tm_slots *slots, const tm_move *move,
+                   const tm_clips *clips);
 
 #endif

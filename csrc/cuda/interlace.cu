@@ -8,6 +8,15 @@ namespace {
 
 constexpr int SUMS_PITCH = TM_TAP_THREADS + 1; // spreads a column over the banks
 
+static_assert(3 * TM_MAX_AXES <= TM_FEW_CELLS, "the map holds the forms of three operands");
+using TapArguments = Arguments<tm_taps, TM_FEW_CELLS>;
+
+__device__ __forceinline__ int next_digit(int *number, const tm_divider &radix) {
+  const int whole = *number;
+  *number = tm_divide_small(whole, radix.small);
+  return whole - *number * static_cast<int>(radix.size);
+}
+
 // A slot's elements in one frame, ready for arithmetic.
 template <tm_dtype DTYPE, class Unit>
 struct Vector {
@@ -35,13 +44,27 @@ struct Vector {
 };
 
 __device__ __forceinline__ float times(float a, float b) { return __fmul_rn(a, b); }
-__device__ __forceinline__ double times(double a, double b) { return __dmul_rn(a, b); }
+__device__ __forceinline__ double times(double a, double b) { return tm_times(a, b); }
 
 template <class Unit>
 __device__ __forceinline__ Word load_unit(const char *at) {
   const Held<Unit> held = *reinterpret_cast<const Unit *>(global(at));
   Word word = {};
   memcpy(&word, &held, sizeof held);
+  return word;
+}
+
+template <int SIZE>
+__device__ __forceinline__ Word load_loose(const char *at, int64_t step, bool exists) {
+  using Element = std::conditional_t<SIZE == 2, uint16_t, uint32_t>;
+  Array<Element, TM_WORD / SIZE> elements = {};
+#pragma unroll
+  for (Element &element : elements.item) {
+    if (exists) element = *reinterpret_cast<const Element *>(global(at));
+    at += step;
+  }
+  Word word;
+  memcpy(&word, &elements, sizeof word);
   return word;
 }
 
@@ -124,11 +147,14 @@ __device__ __forceinline__ void fill_tables(const Tables<Real> &tables, const tm
 }
 
 // A slot on its way through the spell, BATCH frames at a time.
-template <tm_dtype DTYPE, class Unit, bool BACKWARD>
+template <tm_dtype DTYPE, class Unit, bool BACKWARD, bool LOOSE>
 struct Column {
   using Values = Vector<DTYPE, Unit>;
   using Real = typename Values::Real;
-  static constexpr int BATCH = BACKWARD || sizeof(Unit) == TM_WORD ? 4 : 8;
+  // As many as registers allow; a loose half takes a whole one.
+  static constexpr int BATCH = LOOSE && Values::SIZE == 2            ? 2
+                               : BACKWARD || sizeof(Unit) == TM_WORD ? 4
+                                                                     : 8;
   const tm_taps *taps;
   char *at[TM_SAVED + 1];
   int begin, end; // bytes
@@ -138,6 +164,7 @@ struct Column {
   __device__ __forceinline__ Word load_next(tm_operand operand, bool exists) {
     const char *from = at[operand];
     at[operand] += taps->stride[operand][1];
+    if constexpr (LOOSE) return load_loose<Values::SIZE>(from, taps->slots.step[operand], exists);
     return exists ? load_unit<Unit>(from) : Word{};
   }
 
@@ -233,7 +260,7 @@ __device__ __forceinline__ void store_products(const tm_taps *taps, const Share 
   }
 }
 
-template <tm_dtype DTYPE, class Unit, bool BACKWARD>
+template <tm_dtype DTYPE, class Unit, bool BACKWARD, bool LOOSE>
 __global__ void __launch_bounds__(TM_TAP_THREADS, BACKWARD ? 6 : 8)
     blend_kernel(const __grid_constant__ TapArguments arguments) {
   using Values = Vector<DTYPE, Unit>;
@@ -257,7 +284,7 @@ __global__ void __launch_bounds__(TM_TAP_THREADS, BACKWARD ? 6 : 8)
     const tm_item item = tm_item_at(&slots, index);
     const Group &group = tables.groups[item.group];
     const tm_slot slot = tm_slot_at(&slots, Values::COUNT, &group.reach, &item);
-    Column<DTYPE, Unit, BACKWARD> column = {
+    Column<DTYPE, Unit, BACKWARD, LOOSE> column = {
         taps, {}, slot.begin * Values::SIZE, slot.end * Values::SIZE};
 #pragma unroll
     for (int k = TM_OUT; k <= (BACKWARD ? TM_SAVED : TM_SOURCE); k++)
@@ -268,6 +295,12 @@ __global__ void __launch_bounds__(TM_TAP_THREADS, BACKWARD ? 6 : 8)
   if (!BACKWARD) return;
   __syncthreads();
   store_products(taps, share, tables.sums);
+}
+
+template <tm_dtype DTYPE, class Unit, bool LOOSE>
+auto kernel_for(bool backward) {
+  return backward ? blend_kernel<DTYPE, Unit, true, LOOSE>
+                  : blend_kernel<DTYPE, Unit, false, LOOSE>;
 }
 
 template <tm_dtype DTYPE, class Unit>
@@ -283,10 +316,10 @@ tm_status blend_frames(tm_context *context, const tm_map *map, const tm_taps *ta
         taps->clips * slots.tiles.size * taps->pieces.size * slots.spells.size,
         tm_round_up(slots.threads, WARP),
         static_cast<int64_t>(slots.tile * sizeof(Group) + (frame << slots.log_spell))};
-    return launch(context,
-                  taps->backward ? blend_kernel<DTYPE, Unit, true>
-                                 : blend_kernel<DTYPE, Unit, false>,
-                  grid, map, taps);
+    constexpr bool MAY_BE_LOOSE = sizeof(Unit) == TM_WORD && DTYPE != TM_FLOAT64;
+    const auto kernel = slots.loose ? kernel_for<DTYPE, Unit, MAY_BE_LOOSE>(taps->backward)
+                                    : kernel_for<DTYPE, Unit, false>(taps->backward);
+    return launch(context, kernel, grid, map, taps);
   }
 }
 

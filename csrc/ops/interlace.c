@@ -38,12 +38,12 @@ static tm_cube cube_of(const tm_tensor *tensor) {
                     tm_step(tensor, tensor->rank - 1)}};
 }
 
-/* The elements that follow each other in one channel of a frame, in memory order. */
-static int64_t channel_run(const tm_tensor *out) {
-  int64_t run = 1;
+/* The groups as a GPU sees them, in the output's memory order. */
+static tm_slots slots_of(const tm_tensor *out, int64_t groups, int64_t width) {
+  int64_t run = 1; /* elements that follow each other in one channel of a frame */
   for (int axis = 3; axis < out->rank; axis++)
     if (out->shape[2] == 1 || out->strides[axis] < out->strides[2]) run *= out->shape[axis];
-  return run;
+  return (tm_slots){.groups = groups, .width = width * run, .row = out->shape[2] * run};
 }
 
 /* The channels of a pixel, if a CPU can take whole ones; or else 0. */
@@ -66,9 +66,8 @@ static tm_status run(tm_context *context, const tm_tensor *const *tensors,
   taps->groups = tm_make_divider(groups);
   const int64_t width = channels / groups;
   const bool gpu = context->device == TM_CUDA;
-  const int64_t run = empty ? 0 : channel_run(out);
-  taps->slots = (tm_slots){.groups = groups, .width = width * run, .row = out->shape[2] * run};
-  taps->pixel = empty || gpu ? 0 : pixel_channels(tensors, groups, width);
+  if (!empty && gpu) taps->slots = slots_of(out, groups, width);
+  if (!empty && !gpu) taps->pixel = pixel_channels(tensors, groups, width);
   taps->offset = cube_of(interlace->offset);
   taps->weight = cube_of(interlace->weight);
 
