@@ -61,17 +61,17 @@ def test_a_row_too_long_to_hold_slides(device):
 @pytest.mark.kernels
 @pytest.mark.parametrize("dtype", [U8, torch.float32])
 @pytest.mark.parametrize(
-    ("shape", "shifts", "dims", "shifts_by"),
+    ("shape", "shifts", "dims"),
     [
-        ((3, 513, 511), (100, -37), (1, 2), "hold"),
-        ((20, 70001), 33333, 1, "hold"),
-        ((3001, 1000), 1500, 0, "slide"),  # a large slab slides where nothing wraps
-        ((4, 56, 56, 96), (-3, -3), (1, 2), "hold"),
+        ((3, 513, 511), (100, -37), (1, 2)),
+        ((20, 70001), 33333, 1),
+        ((3001, 1000), 1500, 0),
+        ((4, 56, 56, 96), (-3, -3), (1, 2)),
     ],
 )
-def test_slabs_of_many_chunks(shape, shifts, dims, shifts_by, dtype, device):
+def test_slabs_of_many_chunks(shape, shifts, dims, dtype, device):
     x = data(*shape, dtype=dtype)
-    for op, kernel in (call.roll_, "hold"), (call.shift_, shifts_by):
+    for op, kernel in (call.roll_, "hold"), (call.shift_, "slide"):  # where nothing wraps
         case = op(x, shifts, dims)
         check(case, device)
         assert device == "cpu" or check(case, device, [{"kernel": "runs"}]) == {kernel}

@@ -69,18 +69,25 @@ FITTING_ON_CUDA = {
         data(3001, 200, 4, dtype=BF16), data(3001, 200, 1, dtype=BF16), 2
     ),
     "runs-unaligned-rows": call.roll(data(16384, 4099, dtype=U8), 37, 1),
-    "runs-residual": FITTING["runs-residual"],
+    "gather-residual": FITTING["runs-residual"],
+    "gather-few-channels": call.window_merge(
+        floats(6400, 8, 8, 3), (64, 64), 4, residual=floats(100, 64, 64, 3), scale=floats(100)
+    ),
+    "gather-one-unaligned-image": call.window_partition(
+        floats(1, 129, 130, 70).but(offset=1), 7, 3, dtype=BF16
+    ),
+    "gather-few-strips": call.roll_(data(2, 49, 49, 49, dtype=BF16), 27, 1),
     "squares-transposition": call.spatial2seqlen(data(16, 160, 32, 32, dtype=BF16)),
     "squares-residual": call.seqlen2spatial(
         floats(2, 1024, 100), floats(100), floats(2, 100, 32, 32)
     ),
     "tiles-transposition": call.spatial2seqlen(data(16, 160, 33, 33, dtype=BF16)),
-    "tiles-residual": FITTING["tiles-residual"],
-    "tiles-scale": call.window_merge(
-        floats(640, 8, 8, 3), (64, 64), 4, residual=floats(10, 64, 64, 3), scale=floats(10)
+    "tiles-residual": call.seqlen2spatial(
+        floats(64, 900, 100), floats(100), floats(64, 100, 30, 30)
     ),
     "tiles-in-place": call.roll_(data(800, 334, 65, dtype=U8), (46, -2), (1, 2)),
     "slide-ragged-strips": call.shift_(data(5, 97, 97, 97, dtype=BF16), 4, 1),
+    "slide-planes": call.shift_(data(50, 3, 224, 224, dtype=BF16), (4, 2), (2, 3)),
     "hold-in-two-rounds": call.roll_(data(200, 44_101, dtype=U8), 39_617, 1),
     "chains-strided": call.shift_(stepped(data(110_000, 21)), 30, 0),
     "chains-closed": call.roll_(data(9, 17, 17, 1004), -3, 1),
@@ -157,6 +164,14 @@ def test_short_rows_move_along_with_their_segments(amounts):
     x = guarded(data(1_000_003, 5, dtype=BF16))
     for case in call.roll_(x, amounts, (0, 1)), call.shift_(x, amounts, (0, 1), 7):
         assert check(case, "cuda") == {"gather", "hold"}
+
+
+@needs_cuda
+@pytest.mark.kernels
+def test_rows_of_a_few_chunks_are_held_whole():
+    x = data(600, 16_000, dtype=U8).but(offset=1)
+    for case in call.roll_(x, -3, 1), call.shift_(x, -3, 1, 7):
+        assert check(case, "cuda") == {"hold"}
 
 
 @needs_cuda
@@ -316,6 +331,19 @@ def test_innermost_groups_interlace(groups, width, rest, dtype, device):
     for tuning in each_isa:
         with _tuning.tuned(**tuning):
             assert_same_gradients(case, device, x.make())
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("dtype", [BF16, torch.float16, torch.float32])
+@pytest.mark.parametrize("channels", [20, 24])
+def test_interlace_of_inputs_that_are_not_whole_words(channels, dtype, device):
+    x = floats(2, 5, 24, 6, 8, dtype=dtype)
+    for laid in x.but(offset=1), stepped(x), x.but(strides=(5760, 1152, 1, 192, 24), offset=3):
+        case = call.temporal_interlace(laid, floats(2, 4), floats(2, 5, 4), channels=channels)
+        check(case, device, [{"chunk_bytes": 64}])
+        with _tuning.tuned(chunk_bytes=64):
+            assert_same_gradients(case, device)
+            assert_same_gradients(case, device, laid.make())
 
 
 @pytest.mark.kernels

@@ -112,6 +112,19 @@ def test_a_small_view_that_spans_far(limit, side, device):
     assert torch.equal(tensormove.roll_(view.copy_(values), (2, 7), (0, 1)), expected)
 
 
+@pytest.mark.parametrize("channels", [3, 8])
+def test_arithmetic(channels, limit, side, device):
+    _require(limit * 6, device)
+    shape = (400, 848, channels)
+    period = torch.randint(-99, 100, (PERIOD, *shape)).half()
+    x = _repeated(period.to(device), _count(limit, side, math.prod(shape)))
+
+    def run(ops, x):
+        return ops.window_merge(x.view(-1, 8, 8, channels), shape[:2], 3, residual=x)
+
+    _assert_repeats(run(tensormove, x), run(oracle, period).to(device))
+
+
 def test_interlace(limit, side, device):
     _require(limit * 4, device)
     shape = (8, 12, 10_007)

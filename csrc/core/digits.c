@@ -31,6 +31,7 @@ bool tm_list_digits(tm_digits *digits, const tm_move *move) {
                         .stride = {stride[TM_OUT] >> log_unit, stride[TM_SOURCE] >> log_unit, key},
                         .spacing = tm_source_stride(move, axis),
                         .plain = tm_is_plain(move, axis)};
+    digit->stride[TM_SUM_TERM] = stride[TM_SCALE] + stride[TM_BIAS];
     if (axis->coord != TM_PLAIN)
       digit->stride[TM_SUM_POSITION + tm_place_of_coord(move, axis->coord)] = axis->weight;
     for (int s = 0; s < TM_SUMS; s++) {

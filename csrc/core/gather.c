@@ -10,6 +10,7 @@ enum {
   TINY = 1 << 17,      /* up to so many elements, threads take one each */
   FULL_GPU = 1 << 19,  /* elements that repeating must leave */
   CHEAP_LOCATING = 31, /* instructions, as for three axes of which one is shifted */
+  ARITHMETIC = 70,     /* instructions for a bundle */
   AHEAD = 1 << 20      /* bytes that are fetched; three times as many lost the gain */
 };
 
@@ -60,7 +61,7 @@ static void repeat_digit(tm_gather *plan, tm_digits *digits, tm_digit *cut, int 
     digit->stride[TM_SUM_PIECE] = below;
   cut->stride[TM_SUM_PIECE] = below;
   plan->last_piece = (uint32_t)((cut->size - (plan->repeats - 1) * piece) * below);
-  for (int s = 0; s <= TM_SUM_KEY; s++) plan->step[s] = (uint32_t)(piece * cut->stride[s]);
+  for (int s = 0; s <= TM_SUM_TERM; s++) plan->step[s] = (uint32_t)(piece * cut->stride[s]);
   cut->size = piece;
 }
 
@@ -138,19 +139,24 @@ static void plan_fetching(tm_gather *plan, const tm_digits *digits, double scatt
   const double most_scatter = lone ? 1.5 : plan->packed ? 4 : 2;
   if (narrow_stores || scatter > most_scatter || tm_broadcasts(digits)) return;
   const int ahead = is_narrow(plan) ? 2 * AHEAD : AHEAD;
+  // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a plan has a unit, a repeat and a chunk
   plan->ahead = tuned ? 1 : ahead / plan->unit / plan->repeats / plan->sides / plan->chunk;
 }
 
-/* The most of what instructions, memory and scattered reads allow. Like locating_cost, its numbers
- * are a fit to the sweep's times on an H100 and an H200, with each kernel forced in turn. */
+/* The most of what instructions, memory and scattered reads allow. Like locating_cost, the numbers
+ * here and below are a fit to the sweep's times on an H100 and an H200, with each kernel forced in
+ * turn. */
+static double worst_cost(double instructions, double beyond_memory, double scatter) {
+  return fmax(fmax(instructions, TM_FREE_COST + beyond_memory + (scatter - 1) / 3), 0.6 * scatter);
+}
+
 static double estimate_cost(const tm_gather *plan, const tm_move *move, double scatter) {
   const double instructions = ((double)locating_cost(move) / plan->repeats + 5) / plan->unit;
   const double sparse = plan->packed ? 0.1 : plan->repeats > 1 ? 0.5 : 2;
-  const double narrow = is_narrow(plan) ? sparse + 0.8 / (plan->unit * plan->unit) : 0;
+  const double narrow = sparse + 0.8 / (plan->unit * plan->unit) + (scatter - 1) / 6;
   const double held = (double)plan->chunk / plan->width * TM_GATHER_WIDTH / TM_MAX_THREADS;
   const double waiting = plan->order == TM_COPY ? 0 : held - 0.4;
-  const double scattered = (scatter - 1) / (is_narrow(plan) && !plan->packed ? 2 : 3);
-  return fmax(fmax(instructions, TM_FREE_COST + narrow + waiting + scattered), 0.6 * scatter);
+  return worst_cost(instructions, waiting + (is_narrow(plan) ? narrow : 0), scatter);
 }
 
 static tm_gather_form form_of(const tm_move *move) {
@@ -159,22 +165,16 @@ static tm_gather_form form_of(const tm_move *move) {
   return move->coords <= 2 ? (tm_gather_form)move->coords : TM_ALL_SUMS;
 }
 
-bool tm_plan_gather(const tm_context *context, tm_gather *plan, const tm_move *move, tm_order order,
-                    int64_t slab_bytes) {
-  tm_digits digits;
-  const int64_t count = tm_volume(move, move->axes);
-  const int64_t slab = tm_max(1, slab_bytes / move->unit);
-  const int64_t tuned_chunk =
-      context->tuning.chunk_bytes > 0 ? tm_chunk_target(context) / move->unit : 0;
+/* Lists the digits and plans the coordinates. False if the move does not fit. */
+static bool start_plan(tm_gather *plan, tm_digits *digits, const tm_move *move, tm_order order) {
   if (move->coords > TM_GATHER_COORDS || move->groups > TM_GATHER_GROUPS || move->tables > 1 ||
-      slab > TM_GATHER_SLAB || (tuned_chunk && slab > tuned_chunk) || !tm_fills_evenly(move) ||
-      !tm_list_digits(&digits, move))
+      !tm_fills_evenly(move) || !tm_list_digits(digits, move))
     return false;
   *plan = (tm_gather){.out = move->data[TM_OUT],
                       .source = move->data[TM_SOURCE],
                       .table = move->tables ? move->table[0]->data : NULL,
                       .filler = move->data[TM_FILLER],
-                      .count = (uint32_t)count,
+                      .count = (uint32_t)tm_volume(move, move->axes),
                       .last_piece = 1,
                       .repeats = 1,
                       .width = TM_GATHER_WIDTH,
@@ -190,8 +190,19 @@ bool tm_plan_gather(const tm_context *context, tm_gather *plan, const tm_move *m
   for (int g = 0; g < move->groups; g++) plan->group[g].end = (uint32_t)move->group[g].end;
   for (int k = 0; k < move->coords; k++)
     if (!plan_coord(plan, move, k)) return false;
+  return true;
+}
 
-  if (!tuned_chunk && count <= TINY && slab <= THREADS) {
+bool tm_plan_gather(const tm_context *context, tm_gather *plan, const tm_move *move, tm_order order,
+                    int64_t slab_bytes) {
+  tm_digits digits;
+  const int64_t slab = tm_max(1, slab_bytes / move->unit);
+  const int64_t tuned_chunk =
+      context->tuning.chunk_bytes > 0 ? tm_chunk_target(context) / move->unit : 0;
+  if (slab > TM_GATHER_SLAB || (tuned_chunk && slab > tuned_chunk) ||
+      !start_plan(plan, &digits, move, order))
+    return false;
+  if (!tuned_chunk && plan->count <= TINY && slab <= THREADS) {
     plan->width = 1;
     plan->chunk = fit_chunk(plan, slab, THREADS);
     plan->cost = TM_FREE_COST;
@@ -204,6 +215,25 @@ bool tm_plan_gather(const tm_context *context, tm_gather *plan, const tm_move *m
     /* What the L2 cannot keep until its neighbours are read comes from memory again. */
     plan->cost = estimate_cost(plan, move, scatter) * (cached ? 1 : 2);
   }
+  plan_axes(plan, &digits);
+  return true;
+}
+
+bool tm_plan_places(const tm_context *context, tm_gather *plan, const tm_move *move, int repeats) {
+  tm_digits digits;
+  if ((move->data[TM_SCALE] && move->data[TM_BIAS]) || !start_plan(plan, &digits, move, TM_COPY))
+    return false;
+  const bool tuned = context->tuning.chunk_bytes > 0;
+  const bool tiny = !tuned && plan->count <= TINY;
+  const int wanted = tuned ? repeats : (int)tm_clamp(plan->count / TINY, 1, repeats);
+  const double scatter = tm_scatter(&digits);
+  tm_digit *cut = tm_find_repeated(&digits, 1, wanted, tuned);
+  /* Repeats matter more than long stretches of neighbouring threads. */
+  if (!cut || cut->size < wanted) cut = tm_find_repeated(&digits, 1, wanted, true);
+  if (cut) repeat_digit(plan, &digits, cut, wanted);
+  const double instructions =
+      (double)(locating_cost(move) + ARITHMETIC) / plan->repeats / plan->unit;
+  plan->cost = tiny ? TM_FREE_COST : worst_cost(instructions, 0, scatter);
   plan_axes(plan, &digits);
   return true;
 }

@@ -20,12 +20,14 @@ enum {
 };
 
 /* What an element's digits add up to. Offsets count elements, but for a table's, which is in bytes.
- * The key is the offset in the table or in the filler, or else the channel. The last counts the
- * elements of a piece of the repeated axis. */
+ * The key is the offset in the table, the filler or the residual, or else the channel. The term is
+ * the one in the scale or the bias, in bytes. The last counts the elements of a piece of the
+ * repeated axis. */
 enum {
   TM_SUM_OUT,
   TM_SUM_SOURCE,
   TM_SUM_KEY,
+  TM_SUM_TERM,
   TM_SUM_POSITION,
   TM_SUM_PIECE = TM_SUM_POSITION + TM_GATHER_COORDS,
   TM_SUMS
@@ -61,7 +63,7 @@ typedef struct {
   uint32_t chunk;             /* of them, in a block */
   uint32_t last_piece;        /* elements in the repeated axis's last piece */
   uint32_t ahead;             /* unless 0, a block fetches the source of the one this much later */
-  uint32_t step[TM_SUM_KEY + 1];
+  uint32_t step[TM_SUM_TERM + 1];
   uint32_t sides; /* sets of threads in a block, each a step further along a plain axis */
   uint32_t side_step[TM_SUM_SOURCE + 1];
   uint32_t repeats, width, axes, coords, groups;
@@ -88,5 +90,10 @@ TM_INLINE int64_t tm_gather_chunks(const tm_gather *plan) {
  * `slab_bytes` within one block. */
 bool tm_plan_gather(const tm_context *context, tm_gather *plan, const tm_move *move, tm_order order,
                     int64_t slab_bytes);
+
+/* Plans only where a move's elements lie, with up to `repeats`, for a move with arithmetic. Its
+ * unit must divide every offset in the output, the source and the residual. False if it does not
+ * fit. */
+bool tm_plan_places(const tm_context *context, tm_gather *plan, const tm_move *move, int repeats);
 
 #endif

@@ -13,8 +13,8 @@ enum {
 };
 
 enum {
-  FEW_RUNS = 4096, /* up to here, planning tiles costs more than it saves */
-  /* A few blocks that hold such slabs take three times as long as a trip through the scratch. */
+  /* A few blocks that hold such slabs, or strips, take three times as long as a trip through the
+   * scratch. */
   LONELY_SLAB = 16 << 10,
   FEW_SLABS_BYTES = 1 << 20
 };
@@ -99,21 +99,38 @@ tm_status tm_gpu_copy(tm_context *context, const tm_move *move, tm_runs *runs,
                              : tm_launch_runs(context, move, runs);
 }
 
+static tm_status launch_bundles(tm_context *context, const tm_move *move,
+                                const tm_bundles *bundles) {
+  tm_map map;
+  tm_start_map(&map, move);
+  context->kernels |= TM_KERNEL_GATHER;
+  return TM_ON_CUDA(context, tm_cuda_bundles(context, &map, bundles));
+}
+
+static double lines_time(const tm_context *context, tm_lines *lines, const tm_move *move) {
+  int order[TM_AXIS_ROOM] = {0};
+  tm_plan_lines(lines, move);
+  tm_source_order(move, order);
+  /* A line that crosses the source's rows is as good as a run per element. */
+  const int64_t count = order[0] == 0 ? lines->rows : lines->rows * lines->length;
+  return time_of(context, move, TM_KERNEL_RUNS, cost_of(move, count, PER_RUN));
+}
+
 tm_status tm_gpu_combine(tm_context *context, const tm_move *move) {
+  tm_bundles bundles;
+  const double by_bundles = tm_plan_bundles(context, &bundles, move)
+                                ? time_of(context, move, TM_KERNEL_GATHER, bundles.places.cost)
+                                : INFINITY;
+  if (by_bundles <= TM_FREE_COST) return launch_bundles(context, move, &bundles);
   tm_map map;
   tm_tiles tiles;
   tm_squares squares;
   if (prefer_squares(context, &squares, &map, move)) return launch_squares(context, &map, &squares);
   tm_lines lines;
-  int order[TM_AXIS_ROOM] = {0};
-  tm_plan_lines(&lines, move);
-  tm_source_order(move, order);
-  /* A line that crosses the source's rows is as good as a run per element. */
-  const int64_t count = order[0] == 0 ? lines.rows : lines.rows * lines.length;
-  const double by_lines = time_of(context, move, TM_KERNEL_RUNS, cost_of(move, count, PER_RUN));
-  if ((count > FEW_RUNS || context->tuning.kernel) &&
-      prefer_tiles(context, &tiles, &map, move, by_lines))
+  const double by_lines = lines_time(context, &lines, move);
+  if (prefer_tiles(context, &tiles, &map, move, fmin(by_bundles, by_lines)))
     return launch_tiles(context, move, &map, &tiles);
+  if (by_bundles < by_lines) return launch_bundles(context, move, &bundles);
   context->kernels |= TM_KERNEL_RUNS;
   tm_compile(&map, move);
   return TM_ON_CUDA(context, tm_cuda_lines(context, &map, &lines));
@@ -141,8 +158,8 @@ tm_status tm_gpu_hold(tm_context *context, const tm_move *move, tm_runs *runs, i
   tm_move rest;
   tm_runs rest_runs;
   tm_gather gather;
-  const bool lonely =
-      !context->tuning.kernel && slab > LONELY_SLAB && bytes_of(move) < FEW_SLABS_BYTES;
+  const bool lonely = !context->tuning.kernel && (slab > LONELY_SLAB || !runs->dense) &&
+                      bytes_of(move) < FEW_SLABS_BYTES;
   const bool fits =
       !lonely && tm_gpu_suits_runs(context, move, runs) && tm_plan_hold(context, runs, move, slab);
   /* The fewer blocks fit a multiprocessor, the less of their locating is hidden. */

@@ -4,7 +4,7 @@
  *   segment On the GPU, one long axis moves a short way: save its segments' edges, and hold each.
  *   hold    A slab fits a chunk: load it, then store it.
  *   bounce  On the GPU, the whole view is small: copy it to the scratch, and move it back.
- *   team    On the GPU, a slab fits one chunk per multiprocessor: the same, with a team of blocks.
+ *   team    On the GPU, a roll's slab fits one chunk per multiprocessor: a team of blocks holds it.
  *   chain   Follow where elements come from, many side by side. The CPU does so where much of a
  *           roll wraps. On the GPU, the broader chains are, the earlier they come in this list.
  *   slide   Elements all move one way along the outermost moved axis, so chunks can follow each
@@ -23,6 +23,7 @@
 enum {
   TUNED_TEAM = 4,         /* so that small tensors reach the slide too */
   WHOLE_SLAB = 2,         /* chunks up to which a slab keeps its idle axes, and so stays dense */
+  HELD_ROW = 4,           /* and up to which a GPU holds one row before all else: up to 26 points */
   SAVE_BYTES = 14 << 20,  /* with the flags and an allocator's rounding, under TM_MAX_SCRATCH */
   BOUNCE_BYTES = 8 << 20, /* two trips through the L2 take no longer than starting a team */
   LARGE_TEAM = 3 << 19,   /* bytes from which a slide gained 8 points on a team, */
@@ -283,9 +284,12 @@ static tm_status move_on_gpu(tm_inplace *j, tm_view *view, int outer) {
   const bool small = tm_bytes_below(view, view->axes) <= j->bounce_limit;
   const bool ragged = has_ragged_strips(view, outer);
   const int64_t row = inner_row(view, outer);
+  const int64_t slab = tm_bytes_below(view, outer + 1);
+  const bool holds_well =
+      small || (run_bytes(view) == slab && slab <= HELD_ROW * tm_chunk_target(j->context));
   bool done = false;
-  if (!small) TM_TRY(tm_try_segments(j, view, outer, &done));
-  if (!done && !small && has_large_slabs(j, view, outer))
+  if (!holds_well) TM_TRY(tm_try_segments(j, view, outer, &done));
+  if (!done && !holds_well && has_large_slabs(j, view, outer))
     TM_TRY(try_chains(j, view, OVER_HOLD, &done));
   if (!done && !ragged && row > UNHELD_ROW) TM_TRY(try_hold(j, view, outer, false, &done));
   if (!done && !ragged && view->wrap) TM_TRY(try_hold_blocks(j, view, &done));
@@ -295,10 +299,9 @@ static tm_status move_on_gpu(tm_inplace *j, tm_view *view, int outer) {
     TM_TRY(tm_stash_pass(j, view, false));
     return tm_stash_pass(j, view, true);
   }
-  const int64_t slab = tm_bytes_below(view, outer + 1);
   const bool short_rows = row <= PEELED_ROW;
   const bool slides_well =
-      slab >= LARGE_TEAM && tm_wrapped_bytes(view, outer) <= slab / LITTLE_WRAP;
+      !view->wrap || (slab >= LARGE_TEAM && tm_wrapped_bytes(view, outer) <= slab / LITTLE_WRAP);
   TM_TRY(try_chains(j, view, run_bytes(view) < SHORT_RUN ? OVER_SHORT_RUNS : OVER_WAITING, &done));
   if (!done && !short_rows && !ragged && !slides_well)
     TM_TRY(try_hold(j, view, outer, true, &done));

@@ -3,7 +3,11 @@
 #include "core/digits.h"
 #include "core/gpu.h"
 
-enum { SHORT_ROW = 128, LONG_AXIS = 1 << 14 };
+enum {
+  SHORT_ROW = 128,
+  LONG_AXIS = 1 << 14,
+  FAIR_GATHER = 11 /* instructions a byte, below which a cut lost up to 20 points */
+};
 
 bool tm_has_cuda(void) {
 #ifdef TM_WITH_CUDA
@@ -70,7 +74,9 @@ tm_status tm_launch(tm_context *context, tm_move *move) {
   if (gpu && tm_gpu_try_gather(context, &gather, move)) return tm_launch_gather(context, &gather);
   if (gpu && halve(context, move, &rest)) return tm_launch_parts(context, move, &rest);
   tm_plan_runs(context, &runs, move);
-  if (cut_long_axis(context, move, &runs, &rest)) return tm_launch_parts(context, move, &rest);
+  const bool gathers = gpu && gather.cost < FAIR_GATHER && !context->tuning.kernel;
+  if (!gathers && cut_long_axis(context, move, &runs, &rest))
+    return tm_launch_parts(context, move, &rest);
   return gpu ? tm_gpu_copy(context, move, &runs, &gather) : tm_cpu_copy(context, move, &runs);
 }
 

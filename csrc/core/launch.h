@@ -2,6 +2,7 @@
 #ifndef TM_CORE_LAUNCH_H
 #define TM_CORE_LAUNCH_H
 
+#include "core/bundles.h"
 #include "core/chains.h"
 #include "core/gather.h"
 #include "core/interlace.h"
@@ -43,6 +44,7 @@ tm_view_strip tm_cpu_slab_strip(const tm_context *context, const tm_view *view, 
 /* Moves the view's whole strips that way. */
 void tm_cpu_slide_slabs(tm_context *context, const tm_view *view, int outer, tm_view_strip strip);
 
+tm_status tm_cuda_bundles(tm_context *context, const tm_map *map, const tm_bundles *bundles);
 tm_status tm_cuda_chains(tm_context *context, const tm_chains *chains);
 tm_status tm_cuda_gather(tm_context *context, const tm_gather *gather);
 tm_status tm_cuda_processors(tm_context *context, int *count);

@@ -53,7 +53,7 @@ static void compile_coord(tm_map *map, const tm_move *move, int k) {
   cell->coord.end_table = (uint8_t)(cell->coord.first_table + coord->tables);
 }
 
-void tm_compile(tm_map *map, const tm_move *move) {
+void tm_start_map(tm_map *map, const tm_move *move) {
   memset(map, 0, offsetof(tm_map, cell));
   memcpy((void *)map->data, (const void *)move->data, sizeof map->data);
   memcpy(map->dtype, move->dtype, sizeof map->dtype);
@@ -62,6 +62,10 @@ void tm_compile(tm_map *map, const tm_move *move) {
   map->source_end = move->source_end;
   map->unit = move->unit;
   map->reverse = move->reverse;
+}
+
+void tm_compile(tm_map *map, const tm_move *move) {
+  tm_start_map(map, move);
   map->coords = (uint8_t)move->coords;
   map->first_group = (uint8_t)(move->coords + move->tables);
   map->groups = (uint8_t)move->groups;

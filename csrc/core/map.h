@@ -182,6 +182,9 @@ tm_divider tm_make_divider(int64_t size);
  * It takes at most `count` cells. */
 tm_form tm_add_form(tm_map *map, const tm_part *digits, int count);
 
+/* Gives a map the move's operands, and no cells. */
+void tm_start_map(tm_map *map, const tm_move *move);
+
 /* Compiles a simplified move. */
 void tm_compile(tm_map *map, const tm_move *move);
 

@@ -223,6 +223,16 @@ struct Bundle {
       }
     }
   }
+
+  // All of the above, for a source in global memory.
+  __device__ __forceinline__ void combine(bool filled) const {
+    if (KIND == Bundles::DOUBLE) {
+      finish_singly(Global{map->data[TM_SOURCE]}, offset(TM_SOURCE), step(TM_SOURCE), filled);
+    } else {
+      const Packed source = filled ? Packed{} : load(TM_SOURCE);
+      finish(source, load_residual(), filled);
+    }
+  }
 };
 
 } // namespace tensormove

@@ -72,7 +72,7 @@ __device__ __forceinline__ void wait_for_last_launch() {
 template <class Plan, int CELLS>
 tm_status launch(tm_context *context, void (*kernel)(Arguments<Plan, CELLS>), Grid grid,
                  const tm_map *map, const Plan *plan) {
-  static_assert(CELLS >= TM_FEW_CELLS, "callers count on room for so many");
+  static_assert(CELLS == 0 || CELLS >= TM_FEW_CELLS, "callers count on room for so many");
   Arguments<Plan, CELLS> arguments;
   arguments.plan = *plan;
   std::memcpy(arguments.bytes, map, offsetof(tm_map, cell) + map->cells * sizeof(tm_cell));

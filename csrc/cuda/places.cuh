@@ -31,9 +31,8 @@ struct Places {
     }
   }
 
-  // How often the element repeats that is `further` places after element e.
-  __device__ int repeats(const tm_gather &plan, int e, int further = 0) const {
-    return static_cast<int>(plan.repeats) - (sum[e][TM_SUM_PIECE] + further >= plan.last_piece);
+  __device__ int repeats(const tm_gather &plan, int e) const {
+    return static_cast<int>(plan.repeats) - (sum[e][TM_SUM_PIECE] >= plan.last_piece);
   }
 
   template <int COORDS, bool KEYED>

@@ -88,14 +88,15 @@ Tensor sum_per_channel(const Tensor &image) {
       return sum_per_channel(halves[0]) + sum_per_channel(halves[1]);
     }
   }
-  // On CUDA, two steps take half the time, but need room. Many small planes go by the batch first,
-  // unless channels are innermost. There one step is faster for few channels, or for some more of
-  // them in large planes.
+  // On CUDA, two steps take half the time on a large image, but need room. Many small planes go by
+  // the batch first, unless channels are innermost. There one step is faster for few channels, or
+  // for some more of them in large planes.
+  constexpr int64_t kSmallImage = 1 << 16;
   constexpr int64_t kMostSums = 1 << 18;
   constexpr int64_t kLargePlane = 512;
   constexpr int64_t kFewChannels = 8;
   constexpr int64_t kSomeChannels = 64;
-  if (image.is_cuda() && !at::isTensorSubclassLike(image)) {
+  if (image.is_cuda() && !at::isTensorSubclassLike(image) && image.numel() > kSmallImage) {
     const int64_t plane = image.size(2) * image.size(3);
     const bool innermost = image.stride(1) == 1 && image.size(1) > 1;
     const bool by_batch = !innermost && plane < std::min(image.size(0), kLargePlane);

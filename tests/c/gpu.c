@@ -1,6 +1,6 @@
 /* A stand-in for the GPU, so that its planners meet hostile calls under the sanitizers too. It
- * checks each plan against what a launch allows. It also follows those of gathers, squares and
- * chains; after any other plan, the result cannot be judged. */
+ * checks each plan against what a launch allows. It also follows those of gathers, bundles,
+ * squares and chains; after any other plan, the result cannot be judged. */
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
@@ -84,6 +84,34 @@ tm_status tm_cuda_gather(tm_context *context, const tm_gather *gather) {
   for (uint32_t block = 0; block < blocks; block++)
     for (uint32_t repeat = 0; repeat < gather->repeats; repeat++)
       for (uint32_t side = 0; side < gather->sides; side++) run_block(gather, block, side, repeat);
+  return TM_OK;
+}
+
+tm_status tm_cuda_bundles(tm_context *context, const tm_map *map, const tm_bundles *bundles) {
+  (void)context;
+  const tm_gather *plan = &bundles->places;
+  const bool packed = bundles->lines.packed;
+  assert(map->data[TM_OUT] && map->cells == 0);
+  assert(plan->repeats <= (packed ? 1 : TM_BUNDLE));
+  for (uint32_t index = 0; index < plan->count; index++) {
+    uint32_t sum[TM_SUMS] = {0};
+    const unsigned filling = locate(plan, index, sum);
+    const int64_t repeats = plan->repeats - (sum[TM_SUM_PIECE] >= plan->last_piece);
+    for (int64_t e = 0; e < (packed ? TM_BUNDLE : repeats); e++) {
+      char *at[TM_OPERANDS] = {NULL};
+      for (int i = 0; i < (filling ? TM_SOURCE : TM_OPERANDS); i++) {
+        if (!map->data[i]) continue;
+        const int64_t step = bundles->lines.stride[i];
+        at[i] = map->data[i] + tm_operand_bytes(plan, sum, i) + e * step;
+        assert(!packed || e > 0 || !step || tm_address(at[i]) % TM_WORD == 0);
+      }
+      if (filling) {
+        tm_store_real(at[TM_OUT], map->dtype[TM_OUT], 0);
+      } else {
+        tm_combine(map, at);
+      }
+    }
+  }
   return TM_OK;
 }
 
@@ -181,8 +209,10 @@ tm_status tm_cuda_interlace(tm_context *context, const tm_map *map, const tm_tap
       seen[e] = 1;
       for (tm_operand k = TM_OUT; k <= TM_SAVED && map->data[k]; k++) {
         const char *vector = tm_operand_at(map, k, slot.index);
-        assert(tm_address(vector) % ((int64_t)slots->length * map->unit) == 0);
-        assert(tm_operand_at(map, k, e) == vector + (e - slot.index) * map->unit);
+        const bool loose = slots->loose && k != TM_OUT;
+        const int64_t step = loose ? slots->step[k] : map->unit;
+        assert(loose || tm_address(vector) % ((int64_t)slots->length * map->unit) == 0);
+        assert(tm_operand_at(map, k, e) == vector + (e - slot.index) * step);
       }
     }
   }
