@@ -167,9 +167,13 @@ def test_a_bias_gradient_is_summed_in_float32(device):
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
 @pytest.mark.parametrize(
-    "shape", [(3, 45, 67, 71), (1, 1, 601, 607), (5, 70001, 1, 1), (301, 24, 7, 7)]
+    "shape",
+    [
+        *[(3, 45, 67, 71), (1, 1, 601, 607), (5, 70001, 1, 1), (301, 24, 7, 7)],
+        *[(2, 320, 24, 24), (3, 2060, 6, 10), (9, 6, 70, 75)],
+    ],
 )
 def test_a_large_bias_gradient_is_exact_to_the_second_order(shape, dtype, layout, device):
     batch, channels, *size = shape

@@ -8,6 +8,7 @@
 #include "core/interlace.h"
 #include "core/runs.h"
 #include "core/squares.h"
+#include "core/sums.h"
 #include "core/tiles.h"
 #include "core/view.h"
 
@@ -51,6 +52,7 @@ tm_status tm_cuda_processors(tm_context *context, int *count);
 tm_status tm_cuda_runs(tm_context *context, const tm_map *map, const tm_runs *runs);
 tm_status tm_cuda_lines(tm_context *context, const tm_map *map, const tm_lines *lines);
 tm_status tm_cuda_squares(tm_context *context, const tm_map *map, const tm_squares *squares);
+tm_status tm_cuda_sums(tm_context *context, const tm_sums *sums);
 tm_status tm_cuda_tiles(tm_context *context, const tm_map *map, const tm_tiles *tiles,
                         bool arithmetic);
 tm_status tm_cuda_interlace(tm_context *context, const tm_map *map, const tm_taps *taps);

@@ -1,7 +1,7 @@
 // The two-tap kernel of temporal_interlace. A thread takes one slot through a spell of frames, so
 // that it locates it once, and each frame that it loads serves as both taps.
 #include "cuda/bundles.cuh"
-#include "cuda/sums.cuh"
+#include "cuda/teams.cuh"
 
 namespace tensormove {
 namespace {
@@ -45,14 +45,6 @@ struct Vector {
 
 __device__ __forceinline__ float times(float a, float b) { return __fmul_rn(a, b); }
 __device__ __forceinline__ double times(double a, double b) { return tm_times(a, b); }
-
-template <class Unit>
-__device__ __forceinline__ Word load_unit(const char *at) {
-  const Held<Unit> held = *reinterpret_cast<const Unit *>(global(at));
-  Word word = {};
-  memcpy(&word, &held, sizeof held);
-  return word;
-}
 
 template <int SIZE>
 __device__ __forceinline__ Word load_loose(const char *at, int64_t step, bool exists) {

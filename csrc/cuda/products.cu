@@ -1,7 +1,7 @@
 // The last step of temporal_interlace's backward: from the pieces' products to the gradients of the
 // offset and the weight. A crew of threads finishes one group of one clip; its teams share the
 // frames, and their lanes the pieces.
-#include "cuda/sums.cuh"
+#include "cuda/teams.cuh"
 
 namespace tensormove {
 namespace {

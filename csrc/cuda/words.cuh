@@ -34,6 +34,15 @@ __device__ __forceinline__ Word load_word(const char *at) {
   return {{value.x, value.y, value.z, value.w}};
 }
 
+// An aligned vector, in the first bytes of a word.
+template <class Unit>
+__device__ __forceinline__ Word load_unit(const char *at) {
+  const Held<Unit> held = *reinterpret_cast<const Unit *>(global(at));
+  Word word = {};
+  memcpy(&word, &held, sizeof held);
+  return word;
+}
+
 __device__ __forceinline__ void store_word(char *at, const Word &word) {
   *reinterpret_cast<uint4 *>(global(at)) = {word.part[0], word.part[1], word.part[2], word.part[3]};
 }

@@ -330,9 +330,9 @@ TM_API tm_status tm_seqlen2spatial(tm_context *context, const tm_tensor *out,
 TM_API tm_status tm_spatial2seqlen(tm_context *context, const tm_tensor *out,
                                    const tm_tensor *input);
 
-/* Partial sums for the gradient of that bias, on the CPU only. `image` is [N, C, L], of 16-bit
- * floats. Each contiguous row of the fp32 `out` [B, C] sums one of B shares of the N * L positions.
- */
+/* Partial sums for the gradient of that bias. `image` is [N, C, L], of 16-bit floats, or on CUDA
+ * also fp32. Each contiguous row of the fp32 `out` [B, C] sums one of B shares of the N * L
+ * positions. */
 TM_API tm_status tm_sum_channels(tm_context *context, const tm_tensor *out, const tm_tensor *image);
 
 /* ---- In place ----

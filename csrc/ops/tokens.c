@@ -76,19 +76,27 @@ tm_status tm_spatial2seqlen(tm_context *context, const tm_tensor *out, const tm_
 }
 
 tm_status tm_sum_channels(tm_context *context, const tm_tensor *out, const tm_tensor *image) {
-  TM_REQUIRE(context, context->device != TM_CUDA, "the device is CUDA: expected the CPU");
   TM_TRY(tm_check_rank(context, "image", image, 3, 3, "[N, C, L]"));
   TM_TRY(tm_check_rank(context, "out", out, 2, 2, "[B, C]"));
   TM_TRY(tm_check_writable(context, "out", out));
   TM_TRY(tm_check_disjoint(context, "out", out, "image", image));
-  if (out->dtype != TM_FLOAT32 || (image->dtype != TM_FLOAT16 && image->dtype != TM_BFLOAT16))
-    return tm_fail(context, TM_BAD_TYPE, "wrong dtypes: expected 16-bit floats and an fp32 out");
+  const bool summable = image->dtype == TM_FLOAT16 || image->dtype == TM_BFLOAT16 ||
+                        (image->dtype == TM_FLOAT32 && context->device != TM_CPU);
+  if (out->dtype != TM_FLOAT32 || !summable)
+    return tm_fail(context, TM_BAD_TYPE,
+                   "wrong dtypes: expected 16-bit floats, or fp32 on CUDA, and an fp32 out");
   const int64_t channels = image->shape[1];
   TM_REQUIRE(context,
              out->shape[0] > 0 && out->shape[1] == channels &&
                  (channels < 2 || out->strides[1] == 1),
              "out has shape %s: expected contiguous rows with the channels of %s", TM_SHAPE(out),
              TM_SHAPE(image));
-  if (context->device == TM_CPU && channels > 0) tm_cpu_sums(context, out, image);
-  return TM_OK;
+  if (context->device == TM_CHECK_ONLY || channels == 0) return TM_OK;
+  if (context->device == TM_CPU) {
+    tm_cpu_sums(context, out, image);
+    return TM_OK;
+  }
+  tm_sums sums;
+  tm_plan_sums(&sums, out, image);
+  return TM_ON_CUDA(context, tm_cuda_sums(context, &sums));
 }

@@ -61,6 +61,11 @@ std::string public_name(const c10::FunctionSchema &schema) {
 
 } // namespace
 
+tm_tensor describe(const Tensor &tensor, const void *data) {
+  return {const_cast<void *>(data), c_dtype(tensor), static_cast<int>(tensor.dim()),
+          tensor.sizes().data(), tensor.strides().data()};
+}
+
 void parallel_for(void *, int64_t count, tm_task task, void *argument) {
   at::parallel_for(0, count, 1, [=](int64_t begin, int64_t end) { task(argument, begin, end); });
 }
@@ -124,10 +129,8 @@ void Call::check_device(const std::string &name, const Tensor &tensor) const {
     fail(TM_BAD_TYPE, name, " is sparse or quantized, expected a dense tensor");
 }
 
-const tm_tensor *Call::describe(const Tensor &tensor, const void *data) {
-  return new (allocate<tm_tensor>(1))
-      tm_tensor{const_cast<void *>(data), c_dtype(tensor), static_cast<int>(tensor.dim()),
-                tensor.sizes().data(), tensor.strides().data()};
+const tm_tensor *Call::keep(const tm_tensor &described) {
+  return new (allocate<tm_tensor>(1)) tm_tensor(described);
 }
 
 // Gives each storage a range of its own, so that C finds the overlaps of tensors that have no data.
@@ -146,11 +149,11 @@ const tm_tensor *Call::view(size_t i) {
 }
 
 const tm_tensor *Call::view(const Tensor &tensor) {
-  return describe(tensor, check_only() ? pretend_address(tensor) : tensor.const_data_ptr());
+  return keep(describe(tensor, check_only() ? pretend_address(tensor) : tensor.const_data_ptr()));
 }
 
 const tm_tensor *Call::target(const Tensor &tensor) {
-  return describe(tensor, check_only() ? pretend_address(tensor) : tensor.mutable_data_ptr());
+  return keep(describe(tensor, check_only() ? pretend_address(tensor) : tensor.mutable_data_ptr()));
 }
 
 tm_ints Call::ints(size_t i) {

@@ -13,6 +13,9 @@ namespace tensormove {
 [[noreturn]] void refuse(const c10::FunctionSchema &schema, Arguments args, tm_status status,
                          const std::string &cause);
 
+// A tensor for the C API. It lasts as long as the tensor does.
+tm_tensor describe(const Tensor &tensor, const void *data);
+
 // Runs a task of the C API on PyTorch's threads.
 void parallel_for(void *, int64_t count, tm_task task, void *argument);
 
@@ -84,7 +87,7 @@ public:
 
 private:
   void check_device(const std::string &name, const Tensor &tensor) const;
-  const tm_tensor *describe(const Tensor &tensor, const void *data);
+  const tm_tensor *keep(const tm_tensor &described);
   const void *pretend_address(const Tensor &tensor);
   c10::DispatchKeySet backend() const;
   const tm_tensor *add_result(Tensor tensor);

@@ -55,20 +55,31 @@ bool is_empty(SymIntArrayRef sizes) { return TORCH_GUARD_OR_FALSE(product(sizes)
 // On the CPU, ATen widens the whole of a 16-bit tensor before summing it; pieces bound that copy.
 constexpr int64_t kSumPieceElements = 1 << 18;
 
-// The C kernel makes no such copy and is ten times as fast, but has no derivative.
+// Rows of partial sums. A GPU wants a thousand blocks, each of which takes all channels of a share
+// if they are innermost, and else eight.
+int64_t count_shares(const Tensor &lines) {
+  constexpr int64_t kCpuShares = 256;
+  constexpr int64_t kGpuBlocks = 1024;
+  constexpr int64_t kBlockChannels = 8;
+  constexpr int64_t kLeastPositions = 128; // keeps the sums under 2% of the image
+  const int64_t positions = lines.size(0) * lines.size(2);
+  if (lines.is_cpu())
+    return std::min({kCpuShares, lines.numel() / kSumPieceElements + 1, positions});
+  const int64_t blocks = lines.stride(1) == 1 ? 1 : (lines.size(1) - 1) / kBlockChannels + 1;
+  return std::max<int64_t>(std::min(kGpuBlocks / blocks, positions / kLeastPositions), 1);
+}
+
+// The C kernels make no such copy and are up to ten times as fast, but have no derivative.
 Tensor sum_in_c(const Tensor &image) {
-  constexpr int64_t kMostShares = 256;
   const Tensor lines = image.flatten(2);
-  const int64_t shares =
-      std::min({kMostShares, image.numel() / kSumPieceElements + 1, lines.size(0) * lines.size(2)});
-  const Tensor sums = at::empty({shares, lines.size(1)}, lines.options().dtype(at::kFloat));
-  const tm_tensor out{sums.mutable_data_ptr(), TM_FLOAT32, 2, sums.sizes().data(),
-                      sums.strides().data()};
-  const tm_tensor input{const_cast<void *>(lines.const_data_ptr()),
-                        lines.scalar_type() == at::kHalf ? TM_FLOAT16 : TM_BFLOAT16, 3,
-                        lines.sizes().data(), lines.strides().data()};
+  const Tensor sums =
+      at::empty({count_shares(lines), lines.size(1)}, lines.options().dtype(at::kFloat));
+  const tm_tensor out = describe(sums, sums.mutable_data_ptr());
+  const tm_tensor input = describe(lines, lines.const_data_ptr());
+  CudaScope cuda;
   tm_context context{};
-  context.device = TM_CPU;
+  context.device = image.is_cuda() ? TM_CUDA : TM_CPU;
+  context.stream = image.is_cuda() ? cuda.enter(image.device()) : nullptr;
   context.parallel_for = parallel_for;
   TORCH_CHECK(tm_sum_channels(&context, &out, &input) == TM_OK, context.message);
   return sums.sum(0);
@@ -76,35 +87,18 @@ Tensor sum_in_c(const Tensor &image) {
 
 Tensor sum_per_channel(const Tensor &image) {
   const auto wide = at::toOpMathType(image.scalar_type());
-  if (wide != image.scalar_type() && !at::isTensorSubclassLike(image) && image.is_cpu() &&
+  const bool summable = image.is_cpu() ? wide != image.scalar_type() : wide == at::kFloat;
+  if (summable && has_kernels(image.device()) && !at::isTensorSubclassLike(image) &&
       image.numel() > kSumPieceElements) {
     const bool plain = !(at::GradMode::is_enabled() && image.requires_grad()) &&
                        !image._fw_grad(0).defined() && !image.is_neg() && !image._is_zerotensor();
     if (plain && (image.is_contiguous() || image.is_contiguous(at::MemoryFormat::ChannelsLast)))
       return sum_in_c(image);
     for (const int64_t axis : {0, 2, 3}) {
-      if (image.size(axis) == 1) continue;
+      if (image.size(axis) == 1 || !image.is_cpu()) continue;
       const Tensors halves = image.chunk(2, axis);
       return sum_per_channel(halves[0]) + sum_per_channel(halves[1]);
     }
-  }
-  // On CUDA, two steps take half the time on a large image, but need room. Many small planes go by
-  // the batch first, unless channels are innermost. There one step is faster for few channels, or
-  // for some more of them in large planes.
-  constexpr int64_t kSmallImage = 1 << 16;
-  constexpr int64_t kMostSums = 1 << 18;
-  constexpr int64_t kLargePlane = 512;
-  constexpr int64_t kFewChannels = 8;
-  constexpr int64_t kSomeChannels = 64;
-  if (image.is_cuda() && !at::isTensorSubclassLike(image) && image.numel() > kSmallImage) {
-    const int64_t plane = image.size(2) * image.size(3);
-    const bool innermost = image.stride(1) == 1 && image.size(1) > 1;
-    const bool by_batch = !innermost && plane < std::min(image.size(0), kLargePlane);
-    const bool one_step =
-        innermost && image.size(1) < (plane > kLargePlane ? kSomeChannels : kFewChannels);
-    if (!one_step && (by_batch ? plane : image.size(0)) * image.size(1) <= kMostSums)
-      return by_batch ? image.sum(0, false, wide).sum({1, 2})
-                      : image.sum({2, 3}, false, wide).sum(0);
   }
   return image.sum({0, 2, 3}, false, wide);
 }

@@ -1,6 +1,6 @@
 /* A stand-in for the GPU, so that its planners meet hostile calls under the sanitizers too. It
  * checks each plan against what a launch allows. It also follows those of gathers, bundles,
- * squares and chains; after any other plan, the result cannot be judged. */
+ * squares, chains and sums; after any other plan, the result cannot be judged. */
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
@@ -141,6 +141,27 @@ tm_status tm_cuda_chains(tm_context *context, const tm_chains *chains) {
   (void)context;
   for (uint32_t thread = 0; thread < tm_share_numbers(chains); thread++)
     follow_chain(chains, thread);
+  return TM_OK;
+}
+
+tm_status tm_cuda_sums(tm_context *context, const tm_sums *sums) {
+  (void)context;
+  const int64_t size = tm_dtype_size(sums->dtype);
+  const int threads = sums->tile * sums->lanes;
+  assert(threads > 0 && threads <= TM_SUM_THREADS);
+  for (int64_t share = 0; share < sums->shares; share++)
+    memset(sums->out + share * sums->out_step, 0, sums->columns * sums->width * sizeof(float));
+  for (int64_t i = 0; i < sums->shares * sums->tiles * threads; i++) {
+    const tm_summer s = tm_summer_of(sums, (uint32_t)(i / threads), (int)(i % threads));
+    for (int64_t at = s.positions.begin; at < s.positions.end; at += sums->lanes) {
+      float *row = (float *)(sums->out + s.share * sums->out_step);
+      const char *vector = tm_summand_at(sums, &s, at);
+      assert(tm_address(vector) % sums->unit == 0);
+      for (int64_t e = 0; e < sums->unit / size; e++)
+        row[(s.first_column + s.column) * sums->width + e % sums->width] +=
+            (float)tm_load_real(vector + e * size, sums->dtype);
+    }
+  }
   return TM_OK;
 }
 

@@ -158,11 +158,10 @@ void try_sequences(void) {
 void try_channel_sums(void) {
   trial.op = "sum_channels";
   list image = draw_shape(3);
-  tm_dtype dtype = one_in(8) ? TM_FLOAT32 : one_in(2) ? TM_FLOAT16 : TM_BFLOAT16;
+  tm_dtype dtype = one_in(4) ? TM_FLOAT32 : one_in(2) ? TM_FLOAT16 : TM_BFLOAT16;
   tensor *x = numbers("image", dtype, image);
   tensor *out = output(TM_FLOAT32, (list){2, {1, image.at[1]}}, x);
-  require(dtype != TM_FLOAT32);
-  require(trial.context.device != TM_CUDA);
+  require(dtype != TM_FLOAT32 || trial.context.device != TM_CPU);
   require(image.at[1] < 2 || out->strides.at[1] == 1);
   FOR_EACH(at, out) expect_value(out, &at, 0);
   FOR_EACH(at, x) expect_more(out, &(list){2, {0, at.at[1]}}, value_at(x, &at));
